@@ -1,0 +1,1 @@
+"""Transports and payload formats: bytes in, rows out."""

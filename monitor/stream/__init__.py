@@ -1,0 +1,1 @@
+"""The stream runner: one ordered log in, verdicts and alerts out."""
