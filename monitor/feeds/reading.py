@@ -1,0 +1,34 @@
+"""The settings that say how to read a file or a payload. Importing them is cheap."""
+
+from typing import Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+import msgspec
+
+from monitor.errors import InputError, suggest
+from monitor.feeds.names import compile_pattern
+
+
+class ReadSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What cannot be told from the data itself. docs/files.md explains each setting."""
+
+    channels: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    rename: dict[str, str] = {}
+    pattern: str | None = None
+    time_column: str | None = None
+    timezone: str = "UTC"
+    day_first: bool | None = None
+    decimal: Literal[".", ","] | None = None
+    missing: tuple[float | str, ...] = ()
+    good: tuple[bool | int | str, ...] = ()
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError):
+            hint = suggest(self.timezone, sorted(available_timezones()))
+            raise InputError(f"unknown timezone {self.timezone!r}; {hint}") from None
+        if self.pattern is not None:
+            compile_pattern(self.pattern)

@@ -1,0 +1,86 @@
+"""What one cell or field means: a number, a state, a missing reading, or a quality flag."""
+
+import math
+import re
+import unicodedata
+
+from monitor.feeds.reading import ReadSettings
+
+STATES = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
+_ABSENT = re.compile(
+    r"|-+|\?+|#.*|null|none|nil|nan|n/?a|n\.a\.|unavailable|unknown|undefined|no data|bad\b.*"
+    r"|i/o timeout|error|[-+]?inf(inity)?"
+)
+_GOOD = re.compile(r"good.*|ok|true|192")
+_FLAG_WORD = re.compile(r"(good|bad|uncertain|questionable).*")
+_PREFIXES = {"": 1.0, "n": 1e-9, "μ": 1e-6, "m": 1e-3, "h": 1e2, "k": 1e3, "M": 1e6, "G": 1e9}
+_QUANTITY = {
+    point: re.compile(
+        rf"([-+]?)((?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{point}]\d*)?|[{point}]\d+)"
+        r"([eE][-+]?\d+)?(-?) ?((?:[^\W\d]|[°%‰$€£/])\S{0,11})?"
+    )
+    for point, group in (".,", ",.")
+}
+
+
+def word(cell: object) -> str:
+    """Spell a cell for comparison, so that 192, 192.0 and " 192" are alike."""
+    return str(cell).strip().casefold().removesuffix(".0")
+
+
+def quantity(text: str, decimal: str = ".") -> tuple[float, str] | None:
+    """Split text such as "1,020.5 kW" into its number and its unit, which may be empty."""
+    text = unicodedata.normalize("NFKC", text).strip().replace("−", "-")
+    if text.startswith("(") and text.endswith(")"):
+        text = f"-{text[1:-1]}"
+    if not (match := _QUANTITY[decimal].fullmatch(text)):
+        return None
+    sign, digits, exponent, minus, unit = match.groups("")
+    digits = re.sub(rf"[^\d{decimal}]", "", digits).replace(",", ".")
+    return float(f"{sign or minus}{digits}{exponent}"), unit
+
+
+def unit_factor(unit: str, target: str) -> float | None:
+    """Return what turns `unit` into `target`, if they differ by no more than an SI prefix."""
+    if unit in (target, ""):
+        return 1.0
+    for prefix, size in _PREFIXES.items():
+        if unit.startswith(prefix) and (base := unit[len(prefix) :]) and target.endswith(base):
+            if (other := target.removesuffix(base)) in _PREFIXES and not base[-1].isdigit():
+                return size / _PREFIXES[other]
+    return None
+
+
+def parse_value(
+    cell: object, settings: ReadSettings, decimal: str | None = None, unit: str = ""
+) -> float | None:
+    """Return a cell's number (in `unit`), NaN for a missing reading, or None for other text."""
+    if isinstance(cell, str):
+        text = cell.strip()
+        if text in settings.missing or _ABSENT.fullmatch(text.casefold()):
+            return math.nan
+        if (state := STATES.get(text.casefold())) is not None:
+            return state
+        found = quantity(text, decimal or settings.decimal or ".")
+        if found is None or (factor := unit_factor(found[1], unit)) is None:
+            return None
+        cell = found[0] * factor
+    if cell is None:
+        return math.nan
+    if not isinstance(cell, int | float):
+        return None
+    return float(cell) if abs(cell) < 1e308 and cell not in settings.missing else math.nan
+
+
+def is_good(flag: object, settings: ReadSettings) -> bool:
+    """Say whether a quality flag vouches for its reading. No flag at all does."""
+    if flag is None or flag == "":
+        return True
+    if settings.good:
+        return word(flag) in map(word, settings.good)
+    return bool(_GOOD.fullmatch(word(flag)))
+
+
+def is_flag_word(cell: str) -> bool:
+    """Say whether text can only be a quality flag, as "Bad (0x80000000)" can."""
+    return bool(_FLAG_WORD.fullmatch(word(cell)))
