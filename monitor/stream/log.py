@@ -1,0 +1,61 @@
+"""The entries of a stream's log. A runner's state is a function of these, in order.
+
+Clock readings are nanoseconds since 1970, UTC.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.stream.rows import Readings, Rows
+
+
+@dataclass(frozen=True, slots=True)
+class Data:
+    """Decoded readings, and the wall clock when they came.
+
+    `recorded` data comes from a file or a history, so `arrival` is never taken for its time.
+    """
+
+    batch: Rows | Readings
+    arrival: int = 0
+    recorded: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    """The wall clock. Silence raises no `stale` alert while the source is not `listening`."""
+
+    now: int
+    listening: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    """The feed has ended: rows that wait for stragglers need wait no longer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """Normal data from outside the feed, such as the whole of a reference file."""
+
+    batches: tuple[Rows | Readings, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Swap:
+    """Watch with this model, a `Monitor.state()`, fitted on that version of the reference."""
+
+    version: int
+    model: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, slots=True)
+class FitFailed:
+    """That version of the reference could not be learned."""
+
+    version: int
+    reason: str
+
+
+Entry = Data | Tick | End | Reference | Swap | FitFailed

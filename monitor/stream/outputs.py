@@ -1,0 +1,128 @@
+"""What a runner reports. Rows count from 0 at the first one after the reference."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from monitor.engine.result import Blame, PairChange, ReferenceReport, Status
+from monitor.engine.settings import Settings
+from monitor.errors import InputError
+from monitor.stream.durations import format_time
+from monitor.stream.log import FitFailed, Swap
+
+KINDS = ("anomaly", "sensor", "stale")
+
+
+@dataclass(frozen=True, slots=True)
+class Alert:
+    """One incident. It is reported twice under one `id`: firing, then resolved.
+
+    Times are the data's own, and None where it has none; a `stale` alert's are the wall clock's.
+    It fired at `row` and `started_at`; the trouble is estimated to date from `onset_at`.
+    """
+
+    id: str
+    stream: str
+    kind: str
+    state: Literal["firing", "resolved"]
+    summary: str
+    row: int
+    started_at: int | None
+    onset_row: int
+    onset_at: int | None
+    end_row: int | None = None
+    ended_at: int | None = None
+    score: float | None = None
+    detectors: tuple[str, ...] = ()
+    blame: tuple[Blame, ...] = ()
+    pair_changes: tuple[PairChange, ...] = ()
+
+    @property
+    def channels(self) -> list[str]:
+        """The channels at fault, most to blame first."""
+        return [blame.channel for blame in self.blame]
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the alert as users see it: times in RFC 3339, and null for NaN."""
+        record = msgspec.json.decode(msgspec.json.encode(self))
+        for key in ("started_at", "onset_at", "ended_at"):
+            record[key] = None if record[key] is None else format_time(record[key])
+        pairs = [list(pair.channels) for pair in self.pair_changes]
+        return record | {"channels": self.channels, "pairs": pairs}
+
+
+@dataclass(frozen=True, slots=True)
+class Verdicts:
+    """Consecutive scored rows: their `values` by the model's channels, and what was made of them."""
+
+    first_row: int
+    times: np.ndarray | None
+    values: np.ndarray
+    score: np.ndarray
+    alarm: np.ndarray
+    window_rows: np.ndarray
+    subspace: np.ndarray
+
+
+@dataclass(frozen=True, slots=True)
+class FitRequest:
+    """A reference to learn, here or in another process. Log the entry that `run` returns."""
+
+    version: int
+    settings: Settings
+    channels: tuple[str, ...]
+    values: np.ndarray
+    held: np.ndarray | None
+    breaks: np.ndarray
+
+    def run(self) -> Swap | FitFailed:
+        from monitor.engine.monitor import Monitor
+
+        names = Settings.__dataclass_fields__
+        try:
+            model = Monitor(**{name: getattr(self.settings, name) for name in names})
+            model.fit(self.values, channels=self.channels, held=self.held, breaks=self.breaks)
+        except InputError as error:
+            return FitFailed(self.version, str(error))
+        return Swap(self.version, model.state())
+
+
+@dataclass(slots=True)
+class Outputs:
+    """The result of one step. `notices` are sentences for the user, each given once."""
+
+    verdicts: list[Verdicts] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    fit: FitRequest | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StreamStatus:
+    """A stream as of its latest entry; safe to hand to another thread."""
+
+    state: Literal["learning", "watching", "stale", "failed"]
+    # Why it is not watching, or empty.
+    reason: str
+    # The share of the reference collected so far.
+    progress: float
+    # All rows, those learned from too, and how many of them wait for a fit.
+    rows: int
+    waiting: int
+    # Irregular input so far: "late", "out_of_order", "repeated", "wild_time", "unset_clock",
+    # "outages" and "unscored".
+    counters: dict[str, int]
+    channels: tuple[str, ...]
+    # Channels that are not watched, because the reference lacks them.
+    new_channels: tuple[str, ...]
+    interval: int | None
+    last_time: int | None
+    last_arrival: int | None
+    firing: tuple[Alert, ...]
+    # The rest is empty until there is a model; `engine` is None unless the stream is watching.
+    engine: Status | None = None
+    watched_pairs: tuple[tuple[str, str], ...] = ()
+    report: ReferenceReport | None = None
+    false_alarm_every: int | None = None

@@ -1,0 +1,96 @@
+"""What a user may say about a stream. Light to import, and decodable by msgspec."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from monitor.engine.settings import MIN_REFERENCE_ROWS, Settings
+from monitor.errors import InputError
+from monitor.stream.durations import DAY, parse_duration
+
+# Unless told, tolerate one false alert in this time or in this many rows, whichever is longer.
+BUDGET_TIME = 30 * DAY
+BUDGET_ROWS = 100_000
+
+
+class ReferenceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What was normal: a file, or the first `rows` or `duration` of the feed."""
+
+    file: str | None = None
+    rows: int | None = None
+    duration: str | None = None
+
+    def __post_init__(self) -> None:
+        if [self.file, self.rows, self.duration].count(None) != 2:
+            raise InputError("a reference needs exactly one of file, rows and duration")
+        if self.rows is not None and self.rows < MIN_REFERENCE_ROWS:
+            raise InputError(
+                f"a reference of {self.rows} rows is too short to learn from: "
+                f"it needs at least {MIN_REFERENCE_ROWS}"
+            )
+        _check_duration("duration", self.duration)
+
+
+class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A stream's settings. Text such as `30d` is a duration; a whole number counts rows."""
+
+    reference: ReferenceSettings
+
+    interval: str | None = None
+    aggregate: Literal["last", "mean"] = "last"
+    lateness: str | None = None
+    stale_after: str | None = None
+
+    false_alarm_every: int | str | None = None
+    for_: int | str | None = msgspec.field(default=None, name="for")
+    window: int | None = None
+    stride: int | None = None
+    n_components: int | None = None
+    gamma: float | None = None
+    detectors: tuple[str, ...] | None = None
+    min_change: dict[str, float] | None = None
+    subspace_limit: float | None = None
+    pairs: tuple[tuple[str, str], ...] | None = None
+
+    def __post_init__(self) -> None:
+        _check_duration("interval", self.interval)
+        _check_duration("lateness", self.lateness, least=0)
+        _check_duration("stale_after", self.stale_after)
+        _check_duration("false_alarm_every", self.false_alarm_every)
+        _check_duration("for", self.for_, least=0)
+        self.for_engine(parse_duration(self.interval) if self.interval else None)
+
+    @property
+    def needs_interval(self) -> bool:
+        """Whether a setting is a duration, which only the interval can turn into rows."""
+        return isinstance(self.false_alarm_every, str) or isinstance(self.for_, str)
+
+    def for_engine(self, interval: int | None) -> Settings:
+        """Return the engine's settings for rows `interval` nanoseconds apart."""
+        budget = _rows(self.false_alarm_every, interval)
+        if budget is None:
+            budget = max(BUDGET_ROWS, BUDGET_TIME // interval if interval else 0)
+        shared: dict[str, Any] = {
+            name: getattr(self, name)
+            for name in StreamSettings.__struct_fields__
+            if name in Settings.__dataclass_fields__
+        }
+        in_rows = {"false_alarm_every": budget, "for_rows": _rows(self.for_, interval)}
+        return Settings(**shared | in_rows)
+
+
+def _rows(amount: int | str | None, interval: int | None) -> int | None:
+    if not isinstance(amount, str):
+        return amount
+    return max(1, -(-parse_duration(amount) // interval)) if interval else None
+
+
+def _check_duration(name: str, value: int | str | None, least: int = 1) -> None:
+    if not isinstance(value, str):
+        return
+    try:
+        length = parse_duration(value)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if length < least:
+        raise InputError(f"{name} must be longer than zero")
