@@ -1,0 +1,220 @@
+"""The HSIC test of independence (Gretton et al., 2007).
+
+Everything follows from a few sums over P = Kc ∘ Lc, the product of the two centred Gram
+matrices. Neither matrix is ever held: a single column's is factored down to rounding level,
+in time linear in n, and any other is computed block by block.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import gammaincc, gammainccinv
+
+from monitor.errors import InputError, suggest
+from monitor.stats.inputs import as_rows, check_count, check_positive
+from monitor.stats.kernel import blocks, gram, median_gamma
+from monitor.stats.line import kernel_factor, squared_factor
+
+NULLS = ("gamma", "permutation", "shift")
+# The variance of the gamma null has the factor (n − 4)(n − 5).
+MIN_ROWS = 6
+ROUNDING = 1e-13
+# Four factors are held at once; this keeps them under 640 MB together.
+FACTOR_CELLS = 20_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class HSICResult:
+    """`reject` says that independence is rejected: `statistic` is above `threshold`."""
+
+    statistic: float
+    threshold: float
+    pvalue: float
+    reject: bool
+    # The strength of the dependence, from 0 to 1.
+    normalised: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Sums:
+    """Sums over the centred Gram matrices Kc and Lc, and their product P."""
+
+    product: float
+    squared_product: float
+    norms: np.ndarray  # ΣKc² and ΣLc²
+    diagonals: np.ndarray  # of Kc and Lc, shape (2, n)
+
+
+def hsic_test(
+    x: ArrayLike,
+    y: ArrayLike,
+    alpha: float = 0.05,
+    null: Literal["gamma", "permutation", "shift"] = "gamma",
+    n_resamples: int = 999,
+    seed: int = 0,
+) -> HSICResult:
+    """Test whether x and y are independent, against any kind of dependence.
+
+    A constant is independent of everything: its statistic is 0 and its p-value 1.
+
+    Parameters
+    ----------
+    x, y
+        Finite, with the same n ≥ 6 rows and any number of columns each.
+    null
+        "gamma" and "permutation" assume independent rows, and reject far too often on
+        autocorrelated series. "shift" rotates y in time, which suits stationary series.
+    n_resamples, seed
+        Of the permutations or shifts. No p-value is below 1 / (n_resamples + 1), or, with
+        shifts, below 1 / n.
+    """
+    u, v = as_rows(x, "x", MIN_ROWS), as_rows(y, "y", MIN_ROWS)
+    if len(u) != len(v):
+        raise InputError(f"x has {len(u)} rows, but y has {len(v)}")
+    if null not in NULLS:
+        raise InputError(f"unknown null {null!r}; {suggest(str(null), NULLS)}")
+    check_positive(alpha, "alpha", below=1)
+    check_count(n_resamples, "n_resamples")
+    if (u == u[0]).all() or (v == v[0]).all():
+        return HSICResult(0.0, 0.0, 1.0, False, 0.0)
+
+    n = len(u)
+    u, v = in_bandwidths(u), in_bandwidths(v)
+    kernels = _Factored.attempt(u, v) or _Blocked(u, v)
+    sums = kernels.sums()
+    statistic = sums.product / n
+    if null == "gamma":
+        threshold, pvalue = _gamma_null(sums, alpha)
+    else:
+        draws = [kernels.product(order) / n for order in _orders(null, n, n_resamples, seed)]
+        threshold, pvalue = _drawn_null(statistic, np.array(draws), alpha)
+    normalised = min(1.0, sums.product / float(np.sqrt(sums.norms.prod())))
+    return HSICResult(statistic, threshold, pvalue, statistic > threshold, normalised)
+
+
+def in_bandwidths(x: np.ndarray) -> np.ndarray:
+    """Shift and scale x, shape (n, d) and not constant, so that its median heuristic is γ = 1."""
+    # A power of two keeps squares in range without rounding, which could make or break ties.
+    x = np.ldexp(x, -np.frexp(np.ptp(x, axis=0).max())[1])
+    middle = np.partition(x, len(x) // 2, axis=0)[len(x) // 2]
+    return (x - middle) * np.sqrt(median_gamma(x))
+
+
+def _gamma_null(sums: _Sums, alpha: float) -> tuple[float, float]:
+    n = sums.diagonals.shape[1]
+    # With ones on the diagonal of K, 1 − (mean off-diagonal K) is trace(Kc) / (n − 1).
+    mean = (sums.diagonals.sum(1) / (n - 1)).prod() / n
+    off_diagonal = sums.squared_product - np.square(sums.diagonals.prod(0)).sum()
+    variance = max(off_diagonal, 1e-15 * sums.squared_product) / (n * (n - 1))
+    variance *= 2 * (n - 4) * (n - 5) / (n * (n - 1) * (n - 2) * (n - 3))
+    shape, scale = mean**2 / variance, n * variance / mean
+    pvalue = gammaincc(shape, sums.product / n / scale)
+    return float(scale * gammainccinv(shape, alpha)), float(pvalue)
+
+
+def _orders(null: str, n: int, count: int, seed: int) -> Iterator[np.ndarray]:
+    rng = np.random.default_rng(seed)
+    if null == "permutation":
+        return (rng.permutation(n) for _ in range(count))
+    # Small shifts stay in: leaving them out would make the test reject too often.
+    shifts = 1 + rng.choice(n - 1, min(count, n - 1), replace=False)
+    return (np.roll(np.arange(n), shift) for shift in shifts)
+
+
+def _drawn_null(statistic: float, draws: np.ndarray, alpha: float) -> tuple[float, float]:
+    # A draw that equals the statistic but for rounding counts against rejecting.
+    draws = np.sort(draws)[::-1] * (1 + 1e-9) + ROUNDING**2
+    pvalues = np.arange(1, len(draws) + 2) / (len(draws) + 1)
+    allowed = np.count_nonzero(pvalues <= alpha)
+    threshold = draws[allowed - 1] if allowed else np.inf
+    return float(threshold), float(pvalues[np.count_nonzero(draws >= statistic)])
+
+
+@dataclass(frozen=True, slots=True)
+class _Factored:
+    """Kc = fᵀf and Lc = gᵀg, and `squared_product` is ΣP²."""
+
+    f: np.ndarray
+    g: np.ndarray
+    squared_product: float
+
+    @classmethod
+    def attempt(cls, x: np.ndarray, y: np.ndarray) -> "_Factored | None":
+        """Return None unless both kernels have low rank."""
+        if x.shape[1] > 1 or y.shape[1] > 1:
+            return None
+        max_rank = min(len(x) + 1, 500, max(100, FACTOR_CELLS // len(x)))
+        roots, squares = [], []
+        for column in (x.ravel(), y.ravel()):
+            root = kernel_factor(column, 1.0, ROUNDING, max_rank)
+            root -= root.mean(1, keepdims=True)
+            if len(root) == max_rank:
+                return None
+            square = squared_factor(root, 100 * ROUNDING, max_rank)
+            if len(square) == max_rank:
+                return None
+            roots.append(root)
+            squares.append(square)
+        return cls(roots[0], roots[1], _squared_norm(squares[0] @ squares[1].T))
+
+    def product(self, order: np.ndarray) -> float:
+        """Return ΣP with the rows of y taken in this order."""
+        return _squared_norm(self.f @ self.g.take(order, axis=1).T)
+
+    def sums(self) -> _Sums:
+        return _Sums(
+            _squared_norm(self.f @ self.g.T),
+            self.squared_product,
+            np.array([_squared_norm(root @ root.T) for root in (self.f, self.g)]),
+            np.array([np.einsum("ij,ij->j", root, root) for root in (self.f, self.g)]),
+        )
+
+
+class _Blocked:
+    """Kc[i, j] = K[i, j] − a[i] − a[j], and Lc likewise with b, over the lower triangle."""
+
+    def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
+        self.x, self.y = x, y
+        self.a, self.b = self._offsets(x), self._offsets(y)
+
+    @staticmethod
+    def _offsets(x: np.ndarray) -> np.ndarray:
+        totals = np.zeros(len(x))
+        for rows in blocks(len(x), len(x)):
+            block = gram(x[rows], x[: rows.stop], 1.0)
+            totals[rows] += block.sum(1)
+            totals[: rows.start] += block[:, : rows.start].sum(0)
+        return (totals - totals.mean() / 2) / len(x)
+
+    @staticmethod
+    def _pieces(x: np.ndarray, offsets: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield pieces of the centred matrix, each with the number of times that it occurs."""
+        for rows in blocks(len(x), len(x)):
+            for times, columns in ((1, rows), (2, slice(rows.start))):
+                if columns.stop:
+                    piece = gram(x[rows], x[columns], 1.0)
+                    piece -= offsets[columns]
+                    piece -= offsets[rows, None]
+                    yield times, piece
+
+    def _both(self, order: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        of_x, of_y = self._pieces(self.x, self.a), self._pieces(self.y[order], self.b[order])
+        return ((times, kc, lc) for (times, kc), (_, lc) in zip(of_x, of_y, strict=True))
+
+    def product(self, order: np.ndarray) -> float:
+        """Return ΣP with the rows of y taken in this order."""
+        return sum(times * float(np.vdot(kc, lc)) for times, kc, lc in self._both(order))
+
+    def sums(self) -> _Sums:
+        totals = np.zeros(4)
+        for times, kc, lc in self._both(np.arange(len(self.x))):
+            totals += times * np.array([np.vdot(kc, lc), *map(_squared_norm, (kc * lc, kc, lc))])
+        diagonals = 1 - 2 * np.array([self.a, self.b])
+        return _Sums(max(0.0, float(totals[0])), float(totals[1]), totals[2:], diagonals)
+
+
+def _squared_norm(matrix: np.ndarray) -> float:
+    return float(np.vdot(matrix, matrix))

@@ -1,0 +1,136 @@
+"""The Gaussian kernel k(x, y) = exp(−γ‖x − y‖²): Gram matrices, eigenpairs and bandwidth."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.linalg.blas import dsymv
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+from scipy.spatial.distance import cdist
+
+# Cells of a matrix that are worked on at a time: about what a core's cache holds.
+BLOCK_CELLS = 1 << 17
+# An eigenvalue of a centred Gram matrix below this, per row, is rounding.
+ZERO_EIGENVALUE = 1e-12
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    """Cut the rows of a matrix into slices of about `BLOCK_CELLS` cells."""
+    step = max(16, BLOCK_CELLS // max(width, 1))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def gram(x: np.ndarray, y: np.ndarray, gamma: float) -> np.ndarray:
+    """Return k(x[i], y[j]), shape (n, m), for finite x (n, d) and y (m, d)."""
+    origin = y.mean(0)
+    with np.errstate(over="ignore"):
+        u, v = (x - origin) * np.sqrt(gamma), (y - origin) * np.sqrt(gamma)
+        uu, vv = np.einsum("ij,ij->i", u, u), np.einsum("ij,ij->i", v, v)
+    # Expanding the square makes it one matrix product, but loses digits for far-off points.
+    if max(uu.max(initial=0), vv.max()) > 1e3:
+        return np.exp(-gamma * cdist(x, y, "sqeuclidean"))
+    left = np.column_stack([2 * u, -uu, -np.ones(len(u))])
+    exponent = left @ np.column_stack([v, np.ones(len(v)), vv]).T
+    return np.exp(exponent, out=exponent)
+
+
+def centre(matrix: np.ndarray) -> np.ndarray:
+    """Return H·matrix·H: the matrix less its row and column means."""
+    centred = matrix - matrix.mean(0)
+    centred -= centred.mean(1, keepdims=True)
+    return centred
+
+
+def top_eigenpairs(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the largest eigenvalues of a centred Gram matrix, falling, and their vectors.
+
+    Those that are numerically zero are dropped, so fewer than `count` may come back.
+    Only the lower triangle is read.
+    """
+    n = len(centred)
+    zero = ZERO_EIGENVALUE * n
+    if np.trace(centred) <= zero:
+        return np.empty(0), np.empty((n, 0))
+    values, vectors = _lanczos(centred, count) if n > max(200, 10 * count) else _dense(centred)
+    order = np.argsort(-values)[:count]
+    order = order[values[order] > zero]
+    return values[order], with_fixed_signs(vectors[:, order])
+
+
+def with_fixed_signs(vectors: np.ndarray) -> np.ndarray:
+    """Make each column's largest entry positive, so that every solver gives the same vectors."""
+    return vectors * np.sign(vectors[np.abs(vectors).argmax(0), np.arange(vectors.shape[1])])
+
+
+def _dense(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # LAPACK's drivers for a subset can return nothing when eigenvalues repeat.
+    return eigh(matrix, driver="evd", check_finite=False)
+
+
+def _lanczos(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    # The product is bound by memory, and a symmetric one reads half as much.
+    upper = np.asfortranarray(matrix.T)
+    product = LinearOperator(matrix.shape, lambda v: dsymv(1.0, upper, v), dtype=float)
+    start = np.random.default_rng(0).normal(size=len(matrix))
+    try:
+        return eigsh(product, count, which="LA", v0=start, tol=1e-11, maxiter=100)
+    except ArpackError:  # Crowded eigenvalues, as from a very narrow kernel.
+        return _dense(matrix)
+
+
+def median_gamma(x: np.ndarray) -> float:
+    """Return 1 / (the median of the positive squared distances between the rows of x).
+
+    The median is exact, and the n² distances are never held. If all rows are equal, any
+    bandwidth gives the same kernel, and the result is 1.
+    """
+    if (x == x[0]).all():
+        return 1.0
+    if x.shape[1] == 1:
+        from monitor.stats.line import middle_gaps  # Numba is slow to import.
+
+        middle = np.square(middle_gaps(np.sort(x[:, 0])))
+    else:
+        middle = _middle_distances(x)
+    return 1 / max(float(middle[0] + middle[1]) / 2, 1e-300)
+
+
+def _middle_distances(x: np.ndarray) -> np.ndarray:
+    """Bracket the median by a sample of pairs, then sort only the distances in the bracket."""
+    n = len(x)
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(n, size=(2, 40 * n))
+    sample = np.zeros(len(first))
+    for column in x.T:
+        sample += (column[first] - column[second]) ** 2
+    sample = np.concatenate([[0], np.sort(sample[sample > 0]), [np.inf]])
+    reach = 2 * int(np.sqrt(len(sample)))  # Four standard errors of the median's rank.
+    while True:
+        ends = np.clip(len(sample) // 2 + np.array([-reach, reach]), 0, len(sample) - 1)
+        total, below, values, counts = _distances_between(x, *sample[ends])
+        ranks = np.array([(total - 1) // 2, total // 2]) - below
+        if not total:  # The differences are so small that their squares underflow.
+            return np.zeros(2)
+        if ranks[0] >= 0 and ranks[1] < counts.sum():
+            order = np.argsort(values)
+            return values[order[np.searchsorted(np.cumsum(counts[order]), ranks, side="right")]]
+        reach *= 4
+
+
+def _distances_between(
+    x: np.ndarray, low: float, high: float
+) -> tuple[int, int, np.ndarray, np.ndarray]:
+    """Count positive squared distances, and those below `low`; tally those up to `high`."""
+    total = below = 0
+    tallies = []
+    low = max(low, np.finfo(float).smallest_subnormal)
+    for rows in blocks(len(x), len(x)):
+        squares = cdist(x[rows], x[: rows.stop], "sqeuclidean")
+        squares[:, rows] = np.tril(squares[:, rows])
+        zeros = int(np.count_nonzero(squares == 0))
+        reached = squares >= low
+        total += squares.size - zeros
+        below += squares.size - zeros - int(np.count_nonzero(reached))
+        tallies.append(np.unique(squares[reached & (squares <= high)], return_counts=True))
+    values, counts = map(np.concatenate, zip(*tallies, strict=True))
+    return total, below, values, counts
