@@ -22,7 +22,7 @@ def middle_gaps(ordered: np.ndarray) -> tuple[float, float]:
     positive = n * (n - 1) // 2 - ties
     rank = ties + (positive + 1) // 2
     # Positive floats sort as their bits do, so bisecting the bits ends within 63 steps.
-    low, high = 0, np.float64(ordered[-1] - ordered[0]).view(np.int64)
+    low, high = 0, int(np.float64(ordered[-1] - ordered[0]).view(np.int64))
     gap = 0.0
     while low <= high:
         middle = low + (high - low) // 2
