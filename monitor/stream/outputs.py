@@ -55,7 +55,7 @@ class Alert:
 
 @dataclass(frozen=True, slots=True)
 class Verdicts:
-    """Consecutive scored rows: their `values` by the model's channels, and what was made of them."""
+    """Consecutive scored rows. The columns of `values` are the model's channels."""
 
     first_row: int
     times: np.ndarray | None
@@ -80,6 +80,8 @@ class FitRequest:
     def run(self) -> Swap | FitFailed:
         from monitor.engine.monitor import Monitor
 
+        if not self.channels:
+            return FitFailed(self.version, "the reference has no values to learn from")
         names = Settings.__dataclass_fields__
         try:
             model = Monitor(**{name: getattr(self.settings, name) for name in names})
@@ -120,9 +122,11 @@ class StreamStatus:
     interval: int | None
     last_time: int | None
     last_arrival: int | None
+    # The silence after which the stream is stale.
+    stale_after: int
     firing: tuple[Alert, ...]
     # The rest is empty until there is a model; `engine` is None unless the stream is watching.
     engine: Status | None = None
     watched_pairs: tuple[tuple[str, str], ...] = ()
     report: ReferenceReport | None = None
-    false_alarm_every: int | None = None
+    false_alarm_every: float | None = None

@@ -1,0 +1,57 @@
+"""A complete reference on its way to a fit."""
+
+import msgspec
+
+from monitor.errors import InputError
+from monitor.stream.block import Block, Pile, join
+from monitor.stream.durations import MINUTE, SECOND
+from monitor.stream.outputs import FitRequest
+from monitor.stream.reference import Pace, hold_limits, measure_pace
+from monitor.stream.settings import StreamSettings
+
+_ROWS_FOR_INTERVAL = 32
+
+
+class Lesson(msgspec.Struct):
+    """It is `ready` to be fitted once the settings' durations can be turned into rows."""
+
+    rows: Block
+    pace: Pace
+    # Arrival times that span a moment show how fast a script sent the rows, and no more.
+    burst: bool
+    ready: bool = False
+
+    @classmethod
+    def of(cls, rows: Block, interval: int | None, by_arrival: bool) -> "Lesson":
+        rows = rows.onto(rows.reporting())
+        pace = measure_pace(rows, interval, by_arrival, hold_limits(rows))
+        span = 0 if rows.times is None or not rows else rows.times[-1] - rows.times[0]
+        return cls(rows, pace, by_arrival and not interval and bool(span < MINUTE))
+
+    def prepare(self, settings: StreamSettings, feed: Pile, notices: list[str]) -> None:
+        """Become ready. A reference without times may need the feed's first rows for that."""
+        if settings.needs_interval and self.pace.interval is None:
+            if len(feed) < _ROWS_FOR_INTERVAL:
+                return
+            self.pace = self._pace_from(join(feed.blocks)[:_ROWS_FOR_INTERVAL], notices)
+        settings.for_engine(self.pace.interval)
+        self.ready = True
+
+    def request(self, version: int, settings: StreamSettings) -> FitRequest | None:
+        if not self.ready:
+            return None
+        rows = self.rows
+        interval = None if self.burst and not settings.needs_interval else self.pace.interval
+        engine, breaks = settings.for_engine(interval), self.pace.breaks(rows, None)
+        return FitRequest(version, engine, rows.channels, rows.values, rows.held, breaks)
+
+    def _pace_from(self, feed: Block, notices: list[str]) -> Pace:
+        if feed.times is None:
+            raise InputError(
+                "the rows have no times, so a duration cannot be turned into rows: "
+                "set `interval`, or give `false_alarm_every` and `for` in rows"
+            )
+        pace = measure_pace(feed, None, True, self.pace.hold)
+        if pace.interval is None:
+            notices.append("the rows show no interval, so 1s is assumed: set `interval` if not")
+        return Pace(pace.interval or SECOND, pace.outage, pace.hold)

@@ -1,0 +1,91 @@
+"""Scoring: takes aligned rows to the engine, and brings back verdicts and alerts with times."""
+
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+
+from monitor.stream.alerts import Alerts
+from monitor.stream.block import Block
+from monitor.stream.outputs import Outputs, Verdicts
+from monitor.stream.reference import Pace
+
+if TYPE_CHECKING:
+    from monitor.engine.monitor import Monitor
+
+# An onset further back than this many rows is dated by the interval.
+_TIMES_REMEMBERED = 2048
+_NEW_CHANNELS_LISTED = 100
+
+
+class Watch(msgspec.Struct):
+    """What a stream keeps beside one model."""
+
+    channels: tuple[str, ...]
+    pace: Pace
+    # The stream's row at which this model took over, and the next row.
+    offset: int
+    row: int
+    # For how many rows each channel's value has been held.
+    ages: np.ndarray
+    # A ring, by row number.
+    times: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(_TIMES_REMEMBERED, np.int64))
+    last_time: int | None = None
+    outages: int = 0
+    new_channels: tuple[str, ...] = ()
+
+    def score(self, model: "Monitor", block: Block, alerts: Alerts, out: Outputs) -> None:
+        if block.channels != self.channels:
+            self._report_new(block, out.notices)
+            block = block.onto(self.channels)
+        values, held = block.values, block.held
+        if held is not None:
+            values, held = self._expire(values, held)
+        breaks = self.pace.breaks(block, self.last_time)
+        self.outages += int(np.count_nonzero(breaks))
+        result = model.process(values, held=held, breaks=breaks)
+        for event in result.events:
+            row = event.row + self.offset
+            time = self._time_of(row, block)
+            if event.state == "firing":
+                onset = self._time_of(event.start + self.offset, block, seen_from=row)
+                out.alerts.append(alerts.fire(event, self.offset, time, onset))
+            else:
+                out.alerts += alerts.resolve(event.kind, row, time)
+        windows = result.windows.row + self.offset, result.windows.subspace
+        out.verdicts.append(
+            Verdicts(self.row, block.times, values, result.score, result.alarm, *windows)
+        )
+        self.row += len(block)
+        if block.times is not None:
+            recent = block.times[-_TIMES_REMEMBERED:]
+            self.times[np.arange(self.row - len(recent), self.row) % _TIMES_REMEMBERED] = recent
+            self.last_time = int(recent[-1])
+
+    def _expire(self, values: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Make values missing that have been held for too long."""
+        rows = np.arange(len(held))[:, None]
+        ages = rows - np.maximum.accumulate(np.where(held, -1 - self.ages, rows), axis=0)
+        self.ages = ages[-1].copy()
+        expired = ages > self.pace.hold
+        return np.where(expired, np.nan, values), held & ~expired
+
+    def _time_of(self, row: int, block: Block, seen_from: int = 0) -> int | None:
+        if block.times is None:
+            return None
+        known = max(row, self.offset, seen_from - _TIMES_REMEMBERED + 1)
+        ring = self.times[known % _TIMES_REMEMBERED]
+        time = block.times[known - self.row] if known >= self.row else ring
+        return int(time) - (known - row) * (self.pace.interval or 0)
+
+    def _report_new(self, block: Block, notices: list[str]) -> None:
+        known = {*self.channels, *self.new_channels}
+        if len(self.new_channels) >= _NEW_CHANNELS_LISTED or known.issuperset(block.channels):
+            return
+        present = np.isfinite(block.values)
+        by_first_value = np.argsort(present.argmax(axis=0), kind="stable")
+        names = (block.channels[at] for at in by_first_value[present.any(axis=0)[by_first_value]])
+        new = [name for name in names if name not in known]
+        for name in new[: _NEW_CHANNELS_LISTED - len(self.new_channels)]:
+            self.new_channels += (name,)
+            notices.append(f"{name!r} is not watched, because the reference has no values for it")
