@@ -21,8 +21,8 @@ _STAMP = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?
     (?: (?P<a>\d{4}|\d\d?|[a-z]{3,9}) (?P<gap>[-./\s])\s? (?P<b>\d\d?|[a-z]{3,9}) [-./,\s]\s?
         (?P<c>\d{4}|\d\d?)
-      | (?P<compact>(?:19|20)\d{6})(?=[t\s_]) )
-    (?: (?:t|[,\s_-]+) (?P<hour>\d\d?) (?:[:.]?(?P<minute>\d\d))?
+      | (?P<compact>(?:19|20)\d{6}) (?=[t\s_]|$|\d{4}$|\d{6}$) )
+    (?: (?:t|[,\s_-]+|(?<=^\d{8})) (?P<hour>\d\d?) (?:[:.]?(?P<minute>\d\d))?
         (?:[:.]?(?P<second>\d\d) (?:[.,:](?P<fraction>\d+))?)?
         \s?(?P<half>[ap]m)?
         \s?(?P<utc>z|utc|gmt)? (?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)? )?""",
@@ -41,26 +41,63 @@ class AmbiguousDate(InputError):
     """A date such as 01/02/2027, read without `day_first`."""
 
 
+def _order(match: re.Match[str], day_first: bool | None) -> str | None:
+    """Name the groups that hold year, month and day, unless that depends on the numbers."""
+    if match["a"].isalpha():
+        return "cab"
+    if len(match["a"]) == 4:
+        return "abc"
+    if match["b"].isalpha() or (day_first is None and match["gap"] == "."):
+        return "cba"  # Nobody writes the month first with dots.
+    return {True: "cba", False: "cab", None: None}[day_first]
+
+
 def _date(match: re.Match[str], day_first: bool | None) -> datetime:
     if compact := match["compact"]:
         return datetime.fromisoformat(compact)
-    a, b, c = match.group("a", "b", "c")
-    if a.isalpha():
-        year, month, day = c, a, b
-    elif len(a) == 4:
-        year, month, day = a, b, c
-    else:
-        if b.isalpha() or (day_first is None and match["gap"] == "."):
-            day_first = True  # Nobody writes the month first with dots.
-        if day_first is None and int(a) != int(b) and max(int(a), int(b)) <= 12:
+    if not (order := _order(match, day_first)):
+        a, b = int(match["a"]), int(match["b"])
+        if a != b and max(a, b) <= 12 and min(a, b) > 0:
             raise AmbiguousDate(
                 f"cannot tell day from month in {match.string!r}; set day_first to true or false"
             )
-        day_first = int(a) > 12 if day_first is None else day_first
-        year, month, day = (c, b, a) if day_first else (c, a, b)
+        order = "cba" if a > 12 else "cab"
+    year, month, day = match.group(*order)
     number = _MONTHS.index(month[:3].lower()) + 1 if month.isalpha() else int(month)
-    century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
+    century = 0 if len(year) == 4 else 2000 if int(year) < 70 else 1900
     return datetime(century + int(year), number, int(day))
+
+
+def is_stamp(text: str) -> bool:
+    """Say whether text is a date, in either order of day and month."""
+    return any(parse_stamp(text, day_first) for day_first in (True, False))
+
+
+def stamp_format(text: str, day_first: bool | None) -> str | None:
+    """Return the strftime format in which a date is written, for reading many like it."""
+    match = _STAMP.fullmatch(text)
+    if not match or match["compact"] or not (order := _order(match, day_first)):
+        return None
+    if match["hour"] and not match["minute"]:
+        return None  # Polars takes no hour without its minute.
+    year, month, day = order
+    codes = {
+        year: "%Y" if len(match[year]) == 4 else "%y",
+        month: "%B" if match[month].isalpha() else "%m",
+        day: "%d",
+        "hour": "%I" if match["half"] else "%H",
+        "minute": "%M",
+        "half": "%p",
+    }
+    spans = [(match.span(group), code) for group, code in codes.items() if match[group]]
+    if match["second"]:
+        end = max(match.end("second"), match.end("fraction"))
+        spans.append(((match.start("second"), end), "%S%.f"))
+    if match["sign"]:
+        spans.append(((match.start("sign"), len(text)), "%#z"))
+    for (start, end), code in sorted(spans, reverse=True):
+        text = text[:start] + code + text[end:]
+    return text
 
 
 def parse_stamp(text: str, day_first: bool | None = None) -> Stamp | None:
@@ -83,7 +120,7 @@ def parse_stamp(text: str, day_first: bool | None = None) -> Stamp | None:
     if not 1900 <= day.year <= 2200:
         return None
     seconds = (day - _EPOCH).days * 86400 + hour * 3600 + minute * 60 + second
-    wall = seconds * SECOND + int((match["fraction"] or "")[:9].ljust(9, "0"))
+    wall = seconds * SECOND + int((match["fraction"] or "")[:6].ljust(9, "0"))
     if not (match["sign"] or match["utc"]):
         return Stamp(wall, None)
     return Stamp(wall, (-1 if match["sign"] == "-" else 1) * (hours * 60 + minutes) * 60 * SECOND)
@@ -111,10 +148,10 @@ class Clock:
     def parse(self, cell: object, series: str = "") -> int:
         """Return the time in a number or text, or raise InputError."""
         text = str(cell).strip()
-        if (time := parse_epoch(text)) is not None:
-            return time
         if (stamp := parse_stamp(text, self.day_first)) is None:
-            raise InputError(f"{text[:40]!r} is not a time")
+            if (time := parse_epoch(text)) is None:
+                raise InputError(f"{text[:40]!r} is not a time")
+            return time
         if stamp.offset is None:
             return self.localize(stamp.wall, series)
         return stamp.wall - stamp.offset

@@ -44,10 +44,13 @@ def unit_factor(unit: str, target: str) -> float | None:
     """Return what turns `unit` into `target`, if they differ by no more than an SI prefix."""
     if unit in (target, ""):
         return 1.0
+    if not target or any(c.isdigit() for c in unit):
+        return None  # A prefix on an area or a volume is raised to its power.
     for prefix, size in _PREFIXES.items():
-        if unit.startswith(prefix) and (base := unit[len(prefix) :]) and target.endswith(base):
-            if (other := target.removesuffix(base)) in _PREFIXES and not base[-1].isdigit():
-                return size / _PREFIXES[other]
+        for other, other_size in _PREFIXES.items():
+            base = unit[len(prefix) :]
+            if base and (unit, target) == (prefix + base, other + base):
+                return size / other_size
     return None
 
 

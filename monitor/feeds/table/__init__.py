@@ -1,0 +1,11 @@
+"""The one table reader: delimited text, JSON Lines, Parquet and xlsx, gzipped or not.
+
+`formats` turns bytes into blocks of cells, `layout` decides from the first block what each column
+is, `convert` turns cells into arrays, and `reader` puts those in order and hands them over.
+"""
+
+from monitor.feeds.table.reader import Batch, Table, open_table
+from monitor.feeds.table.summary import Summary
+from monitor.feeds.table.whole import load, parse_csv, read
+
+__all__ = ["Batch", "Summary", "Table", "load", "open_table", "parse_csv", "read"]

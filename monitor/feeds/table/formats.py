@@ -1,0 +1,183 @@
+"""From bytes to blocks of cells. The format is told by the content, never by the file's name."""
+
+import codecs
+import io
+import re
+from collections.abc import Collection, Iterator
+from itertools import chain
+from pathlib import Path
+
+import charset_normalizer
+import polars as pl
+
+from monitor.errors import InputError, suggest
+from monitor.feeds.names import tidy
+from monitor.feeds.table.delimited import Delimited, find_separator, head_lines, split
+from monitor.feeds.table.header import HEAD_ROWS, LINE, filled, find_header, kind
+from monitor.feeds.table.records import json_array, json_lines
+from monitor.feeds.table.summary import Summary
+
+BLOCK_BYTES = 8 << 20
+MAX_LOADED_BYTES = 256 << 20
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+
+
+class Cells:
+    """Iterates over frames with named columns and line numbers.
+
+    `live` input is passed on as soon as a line is whole. `names` are the header's, and may be set
+    beforehand for text that has lost its header. `numeric` may be set to speed up later blocks.
+    """
+
+    def __init__(
+        self, chunks: Iterator[bytes], summary: Summary, sheet: str | None, live: bool
+    ) -> None:
+        self._chunks, self._summary, self._sheet, self._live = chunks, summary, sheet, live
+        self.path: Path | None = None
+        self.names: list[str] | None = None
+        self.numeric: Collection[str] = ()
+        self.separator: str | None = None
+        self.progress: float | None = None
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        first = next(self._chunks, b"")
+        chunks = chain([first], self._chunks)
+        if first.startswith(b"PAR1\x15"):
+            yield from self._parquet(self.path or io.BytesIO(_whole(chunks)))
+        elif first.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            yield self._workbook(_whole(chunks))
+        elif first:
+            yield from self._text(_utf8(first, chunks))
+
+    def _text(self, texts: Iterator[bytes]) -> Iterator[pl.DataFrame]:
+        first = next((text for text in texts if text), b"")
+        texts = chain([first], texts)
+        if re.match(rb"\s*\[\s*\{", first):
+            yield json_array(_whole(texts), self._summary)
+        elif re.match(rb'(\s*(#|//).*\n)*\s*\{\s*["}]', first):
+            line = 1
+            for text in _whole_lines(texts):
+                yield json_lines(text, line, self._summary)
+                line += text.count(b"\n")
+        else:
+            yield from self._delimited(_whole_lines(texts))
+
+    def _delimited(self, texts: Iterator[bytes]) -> Iterator[pl.DataFrame]:
+        head, header = b"", None
+        for text in texts:
+            lines = head_lines(head := head + text)
+            self.separator = separator = find_separator(lines)
+            rows = [split(line, separator) for line in lines]
+            full = len(rows) == HEAD_ROWS
+            last = next((row for row in reversed(rows) if filled(row)), [])
+            if full or not self._live or {"number", "time"} & set(map(kind, last)):
+                header = find_header(rows, self.names)
+            if header or full:
+                break
+        if header is None:
+            if (head.strip() and not self._live) or head.count(b"\n") >= HEAD_ROWS:
+                raise InputError("found no rows of numbers")
+            return
+        self.names = header.names
+        table = Delimited(separator, header, rows, self._summary)
+        for text in chain([head.split(b"\n", header.start)[-1]], texts):
+            yield table.cells(text, self.numeric, final=False)
+        if table.unfinished:
+            yield table.cells(b"", (), final=True)
+
+    def _parquet(self, source: Path | io.BytesIO) -> Iterator[pl.DataFrame]:
+        try:
+            table = pl.scan_parquet(source, glob=False)
+            total = table.select(pl.len()).collect().item()
+            while nested := [n for n, t in table.collect_schema().items() if t == pl.Struct]:
+                table = table.unnest(nested, separator=".")
+            size = max(1000, BLOCK_BYTES // 8 // max(1, len(table.collect_schema())))
+            done = 0
+            for frame in table.collect_batches(chunk_size=size):
+                self.progress = (done + len(frame)) / max(1, total)
+                yield _typed(frame, done + 1)
+                done += len(frame)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise InputError(f"damaged Parquet: {str(error).splitlines()[0]}") from None
+
+    def _workbook(self, content: bytes) -> pl.DataFrame:
+        import fastexcel
+
+        try:
+            book = fastexcel.read_excel(content)
+            if self._sheet and self._sheet not in book.sheet_names:
+                raise InputError(
+                    f"no sheet {self._sheet!r}; {suggest(self._sheet, book.sheet_names)}"
+                )
+            sheets = {
+                name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+                for name in ([self._sheet] if self._sheet else book.sheet_names)
+            }
+            name = max(sheets, key=lambda name: sheets[name].height * sheets[name].width)
+            head = sheets[name].to_polars().head(HEAD_ROWS).fill_null("").rows()
+            if not (header := find_header([list(row) for row in head])):
+                raise InputError(f"found no rows of numbers in sheet {name!r}")
+            # Read again below the header, where columns of numbers keep all their digits.
+            frame = book.load_sheet(
+                name, header_row=None, skip_rows=header.start, schema_sample_rows=None
+            ).to_polars()
+        except fastexcel.FastExcelError as error:
+            raise InputError(f"not a readable workbook: {str(error).splitlines()[0]}") from None
+        if len(sheets) > 1:
+            self._summary.notes["sheet"] = (
+                f"Read the largest sheet, {name!r}; set sheet for another"
+            )
+        frame = pl.DataFrame(dict(zip(header.names, frame, strict=False)))
+        return _typed(frame, header.start + 1).filter(
+            pl.any_horizontal(pl.exclude(LINE).is_not_null())
+        )
+
+
+def _typed(frame: pl.DataFrame, first_line: int) -> pl.DataFrame:
+    """Leave numbers and instants as they are, and spell everything else as text."""
+    columns = {LINE: pl.int_range(first_line, first_line + len(frame), eager=True)}
+    for column in frame:
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+            column = pl.Series(column.name, ["(nested)"]).new_from_index(0, len(frame))
+        elif not column.dtype.is_numeric() and column.dtype != pl.Datetime:
+            column = column.cast(pl.String)
+        columns[tidy(column.name)] = column
+    return pl.DataFrame(columns)
+
+
+def _whole(chunks: Iterator[bytes]) -> bytes:
+    content = bytearray()
+    for chunk in chunks:
+        content += chunk
+        if len(content) > MAX_LOADED_BYTES:
+            raise InputError(
+                f"this format is loaded whole, up to {MAX_LOADED_BYTES >> 20} MB; "
+                "CSV, JSON Lines and plain Parquet files may be of any size"
+            )
+    return bytes(content)
+
+
+def _utf8(first: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Recode text as UTF-8 with plain line ends."""
+    end = first.rfind(b"\n", 0, 1 << 16) + 1 or 1 << 16
+    sample = first[: end + end % 2 * (b"\0" in first[:end])]
+    guess = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10).best()
+    if guess is None or len(re.findall(r"[\0-\10\16-\31]", str(guess))) > 1 + len(sample) / 50:
+        raise InputError("is binary, and neither text, Parquet nor a workbook")
+    encoding = "utf_8_sig" if guess.encoding == "utf_8" else guess.encoding
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("replace"), True)
+    for chunk in chunks:
+        yield decoder.decode(chunk).encode()
+
+
+def _whole_lines(texts: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for text in texts:
+        if end := text.rfind(b"\n") + 1:
+            yield rest + memoryview(text)[:end]
+            rest = b""
+        rest += text[end:]
+        if len(rest) > BLOCK_BYTES:
+            raise InputError(f"has a line longer than {BLOCK_BYTES >> 20} MB")
+    if rest:
+        yield rest + b"\n"

@@ -1,0 +1,129 @@
+"""Finds the header and the first row of data among titles, comments and units."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+
+from monitor.errors import InputError
+from monitor.feeds.names import tidy
+from monitor.feeds.reading import ReadSettings
+from monitor.feeds.times import is_stamp
+from monitor.feeds.values import parse_value, quantity
+
+HEAD_ROWS = 300
+MAX_COLUMNS = 10_000
+# The column that carries line numbers beside the cells. No tidy name begins with a space.
+LINE = " line"
+TIME_NAME = re.compile(
+    r"[_@]?(t|ts|epoch|zeit|datum|(unix|utc|local)?[ _]?(date|time|date[ _/]?time)[ _]?(stamp)?)"
+    r"([ _]?(utc|[mun]?s)| ?[\[(].*)?",
+    re.IGNORECASE,
+)
+_UNIT = re.compile(r"[\[(].*|.*[°%/].*|[kmMh]?(V|A|W|Wh|Pa|bar|Hz|m|s|g|K|C|N)|rpm|psi|unit.?|-")
+_PLAIN = ReadSettings()
+
+
+@dataclass(frozen=True)
+class Header:
+    """Unique column names, the header's cells as written, and the index of the first data row."""
+
+    names: list[str]
+    cells: list[str]
+    start: int
+
+
+@lru_cache(maxsize=4096)
+def kind(cell: str) -> str:
+    """Class a cell as "empty", "missing", "number", "time" or "text"."""
+    if not cell.strip():
+        return "empty"
+    if (value := parse_value(cell, _PLAIN)) is not None:
+        return "number" if value == value else "missing"
+    if is_stamp(cell):
+        return "time"
+    return "number" if quantity(cell, ".") or quantity(cell, ",") else "text"
+
+
+def filled(row: list[str]) -> int:
+    """Count a row's cells without the empty ones at its end."""
+    return next((i for i in range(len(row), 0, -1) if row[i - 1].strip()), 0)
+
+
+def is_comment(row: list[str]) -> bool:
+    return bool(row) and row[0].lstrip().startswith(("#", "//")) and row[0][:4] != "#N/A"
+
+
+def find_header(rows: list[list[str]], inherited: list[str] | None = None) -> Header | None:
+    """Return None if no row looks like data. `inherited` names a table without a header."""
+    kinds = [[] if is_comment(row) else [kind(cell) for cell in row] for row in rows]
+    body = [i for i, row in enumerate(kinds) if "number" in row or "time" in row]
+    if not body:
+        return None
+    body = body[len(body) // 2 :][-20:]
+    width = max(Counter(filled(rows[i]) for i in body).items(), key=lambda item: item[::-1])[0]
+    if width > MAX_COLUMNS:
+        raise InputError(f"has {width:,} columns; the limit is {MAX_COLUMNS:,}")
+    columns = [Counter(kinds[i][j] for i in body if j < len(kinds[i])) for j in range(width)]
+    times = [j for j, seen in enumerate(columns) if 2 * seen["time"] >= len(body)][:1]
+    numbers = [j for j, seen in enumerate(columns) if seen["number"] > seen["text"]]
+    first = next((i for i, row in enumerate(kinds) if _is_data(row, times, numbers)), body[0])
+    room = max(len(rows[i]) for i in body)
+    ranks = {i: _rank(rows[i], room, times) for i in range(first) if filled(rows[i])}
+    best = max(reversed(ranks), key=ranks.__getitem__, default=None)
+    if best is None or 2 * filled(rows[best]) < width or ranks[best][0] < 1:
+        if inherited and len(inherited) >= width:
+            return Header(inherited, [], first)
+        return Header([f"c{j}" for j in range(max(filled(rows[i]) for i in body))], [], first)
+    if len(rows[best]) < width:
+        raise InputError(
+            f"the header has {len(rows[best])} names, but the rows have {width} cells; "
+            "numbers with a decimal comma need quotes, or another separator"
+        )
+    start = next((i for i in range(best + 1, first) if _is_damaged_data(kinds[i])), first)
+    cells = rows[best][: max(width, filled(rows[best]))]
+    return Header(_names(cells, rows[best - 1] if best else []), cells, start)
+
+
+def _is_data(row: list[str], times: list[int], numbers: list[int]) -> bool:
+    kinds = dict(enumerate(row))
+    values = {kinds.get(j, "empty") for j in numbers}
+    if times:
+        return kinds.get(times[0]) == "time" and values != {"empty"}
+    return "number" in values and not values & {"text", "time"}
+
+
+def _is_damaged_data(row: list[str]) -> bool:
+    return "time" in row or row.count("number") >= max(1, row.count("text"))
+
+
+def _rank(row: list[str], room: int, times: list[int]) -> tuple[float, bool, int]:
+    """A header has the most different names, calls the time a time, and is not a row of units."""
+    cells = [tidy(cell) for cell in row]
+    names = {cell for cell in cells if cell and kind(cell) != "time"}
+    timed = any(TIME_NAME.fullmatch(cell) for j, cell in enumerate(cells) if j in (times or [0]))
+    numeric = sum(kind(cell) == "number" for cell in names)
+    # Its last columns may be empty in every row, but a title may be of any length.
+    surplus = max(0, filled(row) - room)
+    score = len(names) - numeric / 2 - 1.5 * surplus + 2 * timed
+    if is_comment(row) and len(row) != room:
+        score = 0
+    units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
+    return max(score, not is_comment(row)), not is_comment(row), -units
+
+
+def _names(cells: list[str], above: list[str]) -> list[str]:
+    """Tell repeated names apart by the row above, or else by number."""
+    names = [tidy(cell) for cell in cells]
+    if is_comment(names):
+        names[0] = names[0].lstrip("#/ ")
+    counts, group = Counter(names), ""
+    unique: dict[str, None] = {}
+    for j, name in enumerate(names):
+        if j < len(above) and filled(above) > 1:
+            group = tidy(above[j]) or group
+        if name and counts[name] > 1 and group:
+            name = f"{group} {name}"
+        name = name or f"c{j}"
+        unique[f"{name} ({j + 1})" if name in unique else name] = None
+    return list(unique)

@@ -1,0 +1,79 @@
+"""A whole table at once: for references, request bodies and `monitor.read`."""
+
+import os
+import warnings
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from monitor.errors import InputError
+from monitor.feeds.reading import ReadSettings
+from monitor.feeds.table.convert import join
+from monitor.feeds.table.reader import Table, open_table
+from monitor.feeds.table.summary import Summary, few
+from monitor.stream.rows import Readings, Rows
+
+Loaded = tuple[dict[str, Rows | Readings], Summary]
+
+
+def _load(table: Table) -> Loaded:
+    batches = join(list(table.blocks())).batches()
+    return {batch.stream: batch.data for batch in batches}, table.summary
+
+
+def load(path: str | os.PathLike[str], settings: ReadSettings) -> Loaded:
+    """Return each stream's data, oldest first. The only stream is "" unless a pattern splits."""
+    with open_table(path, settings) as table:
+        return _load(table)
+
+
+def parse_csv(body: bytes, settings: ReadSettings) -> Loaded:
+    """Like `load`, for a table in memory, whose rows keep their order."""
+    return _load(Table(iter([body]), "body", settings))
+
+
+def read(
+    path: str | os.PathLike[str], *, stream: str | None = None, **settings: Any
+) -> pl.DataFrame:
+    """Read a file into a frame: `time` in UTC if it has times, then one column for each channel.
+
+    The keywords are those of a stream in the configuration, such as `ignore` and `timezone`.
+    `stream` picks one of the machines into which a `pattern` splits the file. A file in long form
+    gets a row for each of its times, and a channel holds its value until its next reading.
+    Skipped rows are reported as a warning.
+    """
+    for key in ("channels", "ignore", "missing", "good"):
+        if key in settings and not isinstance(settings[key], list | tuple | set):
+            settings[key] = [settings[key]]
+    try:
+        streams, summary = load(path, msgspec.convert(settings, ReadSettings))
+    except msgspec.ValidationError as error:
+        raise InputError(f"bad setting: {error}") from None
+    if stream is None and len(streams) == 1:
+        (stream,) = streams
+    if stream not in streams:
+        raise InputError(f"{path}: set stream to one of {few(streams)}")
+    if summary.rejected:
+        warnings.warn("\n".join(summary.lines()), stacklevel=2)
+    data = streams[stream]
+    rows = _widen(data) if isinstance(data, Readings) else data
+    frame = pl.from_numpy(rows.values, list(rows.channels), orient="row")
+    if rows.times is None:
+        return frame
+    name = "time_utc" if "time" in rows.channels else "time"
+    return frame.insert_column(0, pl.Series(name, rows.times).cast(pl.Datetime("ns", "UTC")))
+
+
+def _widen(readings: Readings) -> Rows:
+    """Where a time repeats, each channel's first readings share a row, and its second the next."""
+    frame = pl.DataFrame({"time": readings.times, "channel": readings.index})
+    frame = frame.with_columns(turn=pl.int_range(pl.len()).over("time", "channel"))
+    row = frame.select(pl.struct("time", "turn").rank("dense") - 1).to_series().to_numpy()
+    latest = np.full((row.max() + 1, len(readings.channels)), -1)
+    latest[row, readings.index] = np.arange(len(readings))
+    times = np.empty(len(latest), np.int64)
+    times[row] = readings.times
+    values = np.append(readings.values, np.nan)[np.maximum.accumulate(latest)]
+    return Rows(readings.channels, values, times)
