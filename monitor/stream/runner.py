@@ -80,6 +80,11 @@ class Runner:
         lesson = self._state.lesson
         return lesson.request(self._state.version, self.settings) if lesson else None
 
+    @property
+    def failure(self) -> str:
+        """Why the latest reference could not be learned, or empty."""
+        return self._state.failure
+
     def status(self) -> StreamStatus:
         state, watch, model = self._state, self._state.watch, self.model
         phase, reason = self._phase()

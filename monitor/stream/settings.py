@@ -75,8 +75,8 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
             for name in StreamSettings.__struct_fields__
             if name in Settings.__dataclass_fields__
         }
-        in_rows = {"false_alarm_every": budget, "for_rows": _rows(self.for_, interval)}
-        return Settings(**shared | in_rows)
+        shared |= {"false_alarm_every": budget, "for_rows": _rows(self.for_, interval)}
+        return Settings(**shared)
 
 
 def _rows(amount: int | str | None, interval: int | None) -> int | None:

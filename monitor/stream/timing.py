@@ -42,7 +42,7 @@ def mend(times: np.ndarray, latest: int, leap: int, counters: Counters) -> tuple
     starts = np.flatnonzero(np.r_[True, times[1:] != times[:-1]])
     distinct, lengths = times[starts], np.diff(starts, append=len(times))
     seen = 0
-    for at in np.flatnonzero(distinct[1:] < distinct[:-1] - leap):
+    for at in np.flatnonzero(distinct[1:] < distinct[:-1] - leap).tolist():
         latest, seen = int(distinct[seen:at].max(initial=latest)), at
         time, following = int(distinct[at]), int(distinct[at + 1])
         if time - latest > leap and following - latest < time - following:

@@ -92,7 +92,7 @@ def _merge_parts(block: Block, same_time: np.ndarray) -> Block:
     if not len(parts):
         return block
     values, keep, head = block.values.copy(), np.ones(len(block), dtype=bool), 0
-    for row in parts:
+    for row in parts.tolist():
         head = row - 1 if keep[row - 1] else head
         if not np.isfinite(values[head, filled[row]]).any():
             values[head, filled[row]] = values[row, filled[row]]

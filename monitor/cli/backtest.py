@@ -1,0 +1,124 @@
+"""Drives one stream runner for each machine in a file, with the fits done on the spot."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from monitor.cli.plan import Plan
+from monitor.cli.results import Results
+from monitor.errors import InputError, suggest
+from monitor.stream.log import Data, End, Entry, Reference
+from monitor.stream.outputs import Alert
+from monitor.stream.rows import Readings, Rows
+from monitor.stream.runner import Runner
+
+MOST_INCIDENTS_KEPT = 200
+# One reading can fill many rows of a grid, so readings go in by the handful.
+_READINGS_PER_STEP = 16_384
+
+
+@dataclass(slots=True)
+class Trial:
+    """One stream's backtest so far."""
+
+    runner: Runner
+    failure: str = ""
+    scored: int = 0
+    in_alarm: int = 0
+    incidents: int = 0
+    # The first incidents by id, each in its latest state.
+    alerts: dict[str, Alert] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+
+class Backtest:
+    """A stream that cannot be scanned is set aside with its reason; the others go on."""
+
+    def __init__(
+        self, plan: Plan, references: Mapping[str, Rows | Readings] | None, results: Results
+    ) -> None:
+        self.trials: dict[str, Trial] = {}
+        self._plan, self._references, self._results = plan, references, results
+
+    def feed(self, key: str, batch: Rows | Readings) -> None:
+        """Scan the next batch. `key` names the machine, and is empty if the file is not split."""
+        if key not in self.trials:
+            self.trials[key] = Trial(Runner(key or self._plan.name, self._plan.settings))
+            if self._references is not None:
+                self._teach(key, self._references, batch)
+        for part in _parts(batch):
+            self._step(key, Data(part, recorded=True))
+
+    def finish(self) -> None:
+        """Score the last rows. Raise InputError if no stream could be scanned."""
+        for key, trial in self.trials.items():
+            self._step(key, End())
+            if not (trial.failure or trial.scored):
+                self._fail(key, self._why_unscored(trial))
+        if not self.trials:
+            raise InputError(f"{self._plan.file}: there are no rows to scan")
+        if all(trial.failure for trial in self.trials.values()):
+            key, trial = next(iter(self.trials.items()))
+            raise InputError(f"no stream could be scanned; {key}: {trial.failure}")
+
+    def _teach(
+        self, key: str, known: Mapping[str, Rows | Readings], first: Rows | Readings
+    ) -> None:
+        reference = known.get(key, known.get(""))
+        path = self._plan.settings.reference.file
+        if reference is None:
+            self._fail(key, f"the reference {path} has no data for it; {suggest(key, known)}")
+            return
+        absent = [name for name in reference.channels if name not in first.channels]
+        # Long-form data may name a channel only later, but a header has named them all.
+        if absent and (isinstance(first, Rows) or len(absent) == len(reference.channels)):
+            others = [name for name in first.channels if name not in reference.channels]
+            hint = f"{suggest(absent[0], others)} Then use --rename, or else" if others else "use"
+            more = f" and {len(absent) - 1} more" if len(absent) > 1 else ""
+            self._fail(
+                key,
+                f"{absent[0]!r}{more} of the reference {path} is not here; "
+                f"{hint} --ignore to leave it out",
+            )
+        self._step(key, Reference((reference,)))
+
+    def _step(self, key: str, entry: Entry) -> None:
+        trial = self.trials[key]
+        if trial.failure:
+            return
+        out = trial.runner.step([entry])
+        trial.notices += out.notices
+        for verdicts in out.verdicts:
+            trial.scored += len(verdicts.score)
+            trial.in_alarm += int(verdicts.alarm.sum())
+            self._results.write_scores(key, verdicts)
+        for alert in out.alerts:
+            trial.incidents += alert.state == "firing"
+            if alert.id in trial.alerts or len(trial.alerts) < MOST_INCIDENTS_KEPT:
+                trial.alerts[alert.id] = alert
+            self._results.write_alert(alert)
+        if trial.runner.failure:
+            self._fail(key, f"cannot learn from the reference: {trial.runner.failure}")
+        elif out.fit:
+            self._step(key, out.fit.run())
+
+    def _fail(self, key: str, reason: str) -> None:
+        if not key:
+            raise InputError(f"{self._plan.file}: {reason}")
+        self.trials[key].failure = reason
+
+    def _why_unscored(self, trial: Trial) -> str:
+        status, wanted = trial.runner.status(), self._plan.settings.reference
+        if wanted.file:
+            return f"its {status.rows:,} rows are too few to scan, or to show their interval"
+        size = wanted.duration or f"{wanted.rows:,} rows"
+        return f"it has {status.rows:,} rows, so a reference of {size} leaves none to scan"
+
+
+def _parts(batch: Rows | Readings) -> Iterator[Rows | Readings]:
+    if isinstance(batch, Rows):
+        yield batch
+        return
+    for start in range(0, len(batch), _READINGS_PER_STEP):
+        part = slice(start, start + _READINGS_PER_STEP)
+        times = None if batch.times is None else batch.times[part]
+        yield Readings(batch.channels, batch.index[part], batch.values[part], times)

@@ -1,0 +1,72 @@
+"""What a scan is to do, from its flags and perhaps a configuration."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from monitor.cli.options import overridden
+from monitor.errors import InputError, suggest
+from monitor.feeds.reading import ReadSettings
+from monitor.service.config import Block, load
+from monitor.stream.settings import ReferenceSettings, StreamSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    name: str
+    file: str
+    settings: StreamSettings
+    read: ReadSettings
+    read_reference: ReadSettings
+
+
+def make_plan(args: argparse.Namespace) -> Plan:
+    reference = _reference(args)
+    if args.config:
+        block = _block(args.config, args.stream)
+        name, file = block.name, args.file or getattr(block.source, "path", None)
+        if file is None:
+            raise InputError(f"stream {name!r} has no history of its own: give a FILE to scan")
+        settings, read, read_reference = block.settings, block.read, block.read_reference
+        if reference:
+            settings, read_reference = msgspec.structs.replace(settings, reference=reference), read
+    else:
+        if args.stream:
+            raise InputError("--stream names a stream of a configuration: give --config too")
+        if args.file is None:
+            raise InputError("give a FILE to scan")
+        if reference is None:
+            raise InputError(
+                "say what was normal, with --reference FILE, --reference-rows N "
+                "or --reference-duration D"
+            )
+        name, file = "stdin" if args.file == "-" else Path(args.file).stem, args.file
+        settings, read = StreamSettings(reference=reference), ReadSettings()
+        read_reference = read
+    if file == settings.reference.file == "-":
+        raise InputError("the data and the reference cannot both come from standard input")
+    return Plan(
+        name,
+        str(file),
+        overridden(settings, args),
+        overridden(read, args),
+        overridden(read_reference, args),
+    )
+
+
+def _reference(args: argparse.Namespace) -> ReferenceSettings | None:
+    file, rows, duration = args.reference_file, args.reference_rows, args.reference_duration
+    if file is rows is duration is None:
+        return None
+    return ReferenceSettings(file=file, rows=rows, duration=duration)
+
+
+def _block(config: Path, name: str | None) -> Block:
+    blocks = load(config).streams
+    if name is None and len(blocks) > 1:
+        raise InputError(f"{config} has several streams: give --stream; {suggest('', blocks)}")
+    if name is not None and name not in blocks:
+        raise InputError(f"{config} has no stream {name!r}; {suggest(name, blocks)}")
+    return blocks[name or next(iter(blocks))]

@@ -1,0 +1,82 @@
+"""`scan`: backtest a file through the same stream runner that the daemon uses."""
+
+import argparse
+from pathlib import Path
+
+from monitor.cli.options import Assignments, add_reading_flags, count_or_text
+from monitor.engine.settings import DETECTORS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = (
+        "%(prog)s FILE (--reference FILE | --reference-rows N | --reference-duration D) [options]\n"
+        "       %(prog)s [FILE] --config CONFIG [--stream NAME] [options]"
+    )
+    parser.add_argument(
+        "file", nargs="?", metavar="FILE", help="text, JSON Lines, Parquet or xlsx; - is stdin"
+    )
+    flag = parser.add_argument_group("what was normal").add_mutually_exclusive_group().add_argument
+    flag("--reference", dest="reference_file", metavar="FILE", help="another file")
+    flag("--reference-rows", type=int, metavar="N", help="the first N rows")
+    flag("--reference-duration", metavar="D", help="the first stretch of time, as in 7d")
+
+    flag = parser.add_argument_group("a configured stream").add_argument
+    flag("--config", type=Path, help="take the settings from this file; flags override them")
+    flag("--stream", metavar="NAME", help="which of its streams, if there are several")
+
+    flag = parser.add_argument_group("results").add_argument
+    flag("--scores", type=Path, metavar="OUT.csv", help="write each row's verdict")
+    flag("--alerts", type=Path, metavar="OUT.jsonl", help="write each alert, firing and resolved")
+
+    _add_tuning_flags(parser)
+    add_reading_flags(parser)
+
+
+def _add_tuning_flags(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument_group("tuning (learned unless given)").add_argument
+    flag(
+        "--false-alarm-every",
+        type=count_or_text,
+        metavar="N|D",
+        help="tolerate one false alert in so many rows, or in a duration such as 30d",
+    )
+    flag("--for", dest="for_", type=count_or_text, metavar="N|D", help="how long before firing")
+    flag(
+        "--min-change",
+        action=Assignments,
+        const=float,
+        metavar="CHANNEL=AMOUNT",
+        help="ignore smaller changes of this channel",
+    )
+    flag("--detector", action="append", dest="detectors", metavar="NAME", help=", ".join(DETECTORS))
+    flag("--window", type=int, metavar="ROWS", help="the length of the sliding window")
+    flag("--stride", type=int, metavar="ROWS", help="the rows between two windows")
+    flag("--n-components", type=int, metavar="N", help="of the kernel subspace")
+    flag("--gamma", type=float, help="the kernel's inverse squared bandwidth")
+    flag("--subspace-limit", type=float, metavar="A", help="a fixed limit on the subspace score")
+    flag("--lateness", metavar="D", help="how far out of order readings may be")
+
+
+def run(args: argparse.Namespace) -> None:
+    from monitor.cli.backtest import Backtest
+    from monitor.cli.display import progress
+    from monitor.cli.findings import show_findings
+    from monitor.cli.plan import make_plan
+    from monitor.cli.results import Results
+    from monitor.feeds.table import load, open_table
+
+    plan = make_plan(args)
+    understood, references = {}, None
+    if path := plan.settings.reference.file:
+        references, summary = load(path, plan.read_reference)
+        understood[f"Reference {path}"] = summary.lines()
+    with (
+        Results(args.scores, args.alerts, inputs=[plan.file, path, args.config]) as results,
+        open_table(plan.file, plan.read) as table,
+    ):
+        backtest = Backtest(plan, references, results)
+        for batch in progress(table, "Scanning"):
+            backtest.feed(batch.stream, batch.data)
+        backtest.finish()
+    understood[f"Read {plan.file}"] = table.summary.lines()
+    show_findings(understood, backtest.trials.values(), plan.read.timezone)
