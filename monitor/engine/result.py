@@ -18,12 +18,15 @@ class Blame:
 
 @dataclass(frozen=True, slots=True)
 class PairChange:
-    """A pair whose normalised HSIC has left its usual range."""
+    """A pair whose normalised HSIC has left its usual range, or whose relation is "broken".
+
+    A few rows show that one channel no longer fits the other, before HSIC can be measured.
+    """
 
     channels: tuple[str, str]
-    change: Literal["lost", "gained"]
-    usual: float
-    now: float
+    change: Literal["lost", "gained", "broken"]
+    usual: float | None = None
+    now: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +53,7 @@ class Event:
         return [pair.channels for pair in self.pair_changes]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Windows:
     """For each stride completed in a call: its last row, and a(D, D′)."""
 
@@ -58,7 +61,7 @@ class Windows:
     subspace: np.ndarray
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Result:
     """The verdicts of one call: `score` is 1 at the limit, and NaN while there is none."""
 
@@ -68,6 +71,17 @@ class Result:
     events: list[Event]
     windows: Windows
     source: Any = field(default=None, repr=False)
+
+    def to_frame(self) -> Any:
+        """Score, alarm and the latest a(D, D′) for each row, on the processed frame's own times."""
+        from monitor.engine.frames import with_index
+
+        rows = self.first_row + np.arange(len(self.score))
+        latest = np.r_[np.nan, self.windows.subspace][
+            np.searchsorted(self.windows.row, rows, "right")
+        ]
+        columns = {"score": self.score, "alarm": self.alarm, "subspace": latest}
+        return with_index(self.source, self.first_row, columns)
 
 
 @dataclass(frozen=True, slots=True)

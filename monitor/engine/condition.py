@@ -1,0 +1,153 @@
+"""Turn raw values into comparable, complete ones: counters to rates, units away, holes filled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.engine.compiled import compiled
+
+# Beyond this many standard deviations all values are alike, and squares stay finite.
+FARTHEST = 1e15
+# A constant channel has no spread to measure by, and is given this share of its value, or of 1.
+STILL = 1e-5
+# Changes below this share of a value are rounding, as in a trip through single precision.
+ROUNDING = 2e-7
+SWEEPS = 12
+
+
+@dataclass
+class Conditioner:
+    """Standardises rows, and remembers the last ones for the detectors that look back."""
+
+    counter: np.ndarray  # (M,) bool
+    constant: np.ndarray  # (M,) bool
+    centre: np.ndarray  # (M,); NaN for a channel that the reference lacks
+    scale: np.ndarray  # (M,)
+    # A linear model of a row given the one before, to fill holes with.
+    carry: np.ndarray  # (M, M): row j predicts channel j
+    precision: np.ndarray  # (M, M), each row divided by its diagonal entry
+    count: np.ndarray  # (M,): each counter's last value
+    tail: np.ndarray  # (past, M)
+
+    @classmethod
+    def fit(cls, x: np.ndarray, past: int) -> "Conditioner":
+        channels = x.shape[1]
+        counter = np.array([_is_counter(column) for column in x.T])
+        x = x.copy()
+        steps = np.diff(x[:, counter], axis=0, prepend=np.nan)
+        x[:, counter] = np.where(steps >= 0, steps, np.nan)
+        centre, scale = np.array([_moments(column) for column in x.T]).T.copy()
+        constant = scale == 0
+        scale[constant] = np.where(centre[constant] != 0, np.abs(centre[constant]), 1) * STILL
+        z = np.clip(np.nan_to_num((x - centre) / scale), -10, 10) * ~constant
+        ridge = 1e-3 * len(z) * np.eye(channels) * max(1, 100 * channels / len(z))
+        carry = np.linalg.solve(z[:-1].T @ z[:-1] + ridge, z[:-1].T @ z[1:])
+        shocks = z[1:] - z[:-1] @ carry
+        precision = np.linalg.inv(shocks.T @ shocks + ridge)
+        precision /= precision.diagonal()[:, None].copy()
+        count, tail = np.full(channels, np.nan), np.zeros((past, channels))
+        return cls(counter, constant, centre, scale, carry.T.copy(), precision, count, tail)
+
+    def condition(self, x: np.ndarray, known: np.ndarray, age: np.ndarray) -> np.ndarray:
+        """Return the remembered rows and then the new ones. Clears `known` where it must."""
+        z = np.empty((len(self.tail) + len(x), x.shape[1]))
+        _condition(
+            x, known, age, self.counter, self.constant, self.centre, self.scale,
+            self.carry, self.precision, self.count, self.tail, z,
+        )  # fmt: skip
+        return z
+
+    def in_units(self, z: np.ndarray) -> np.ndarray:
+        """Undo the standardising. A counter stays a change per row."""
+        return self.centre + self.scale * z
+
+
+def _is_counter(column: np.ndarray) -> bool:
+    """A counter rises again and again, and falls rarely and far, if at all."""
+    steps = np.diff(column[~np.isnan(column)])
+    rises, falls = steps[steps > 0], -steps[steps < 0]
+    if len(rises) < max(20, 20 * len(falls)):
+        return False
+    return not len(falls) or bool(np.median(falls) > 10 * np.median(rises))
+
+
+def _moments(column: np.ndarray) -> tuple[float, float]:
+    """Mean and deviation, with the few wildest values reined in. A constant has deviation 0."""
+    values = column[~np.isnan(column)]
+    if len(values) < max(10, len(column) // 100):
+        return np.nan, 1.0
+    low, high = np.quantile(values, [0.005, 0.995])
+    if high > low:
+        values = np.clip(values, 2 * low - high, 2 * high - low)
+    spread = np.ptp(values)
+    if spread <= 1e-14 * abs(low):
+        return low, 0.0
+    return low + (values - low).mean(), spread * ((values - low) / spread).std()
+
+
+@compiled
+def _condition(
+    x: np.ndarray,
+    known: np.ndarray,
+    age: np.ndarray,
+    counter: np.ndarray,
+    constant: np.ndarray,
+    centre: np.ndarray,
+    scale: np.ndarray,
+    carry: np.ndarray,
+    precision: np.ndarray,
+    count: np.ndarray,
+    tail: np.ndarray,
+    z: np.ndarray,
+) -> None:
+    past, channels = tail.shape
+    kept, flat = tail.reshape(-1), z.reshape(-1)
+    for i in range(len(kept)):
+        flat[i] = kept[i]
+    for t in range(len(x)):
+        row, holes = z[past + t], 0
+        for j in range(channels):
+            value = x[t, j] if known[t, j] else np.nan
+            if counter[j]:
+                value, count[j] = value - count[j], value
+                if value < 0 or age[t] == 1:
+                    value = np.nan
+            value = (value - centre[j]) / scale[j]
+            if constant[j] and value == value:
+                value = value if abs(value) * scale[j] > ROUNDING * abs(centre[j]) else 0.0
+            known[t, j] = value == value
+            holes += not known[t, j]
+            row[j] = min(max(value, -FARTHEST), FARTHEST) if known[t, j] else 0.0
+        if holes:
+            _fill(row, z[past + t - 1], known[t], carry, precision)
+    newest = flat[len(flat) - len(kept) :]
+    for i in range(len(kept)):
+        kept[i] = newest[i]
+
+
+@compiled
+def _fill(
+    row: np.ndarray, before: np.ndarray, known: np.ndarray, carry: np.ndarray, precision: np.ndarray
+) -> None:
+    """Give unknown cells their mean given the rest of the row and the one before (Gauss–Seidel)."""
+    shock = np.zeros(len(row))
+    for j in range(len(row)):
+        prior = 0.0
+        for i in range(len(row)):
+            prior += carry[j, i] * min(max(before[i], -10), 10)
+        if known[j]:
+            shock[j] = min(max(row[j], -10), 10) - prior
+        else:
+            row[j] = prior
+    for _ in range(SWEEPS):
+        moved = 0.0
+        for j in range(len(row)):
+            if not known[j]:
+                step = 0.0
+                for i in range(len(row)):
+                    step -= precision[j, i] * shock[i]
+                shock[j] += step
+                row[j] += step
+                moved += abs(step)
+        if moved < 1e-3:
+            break

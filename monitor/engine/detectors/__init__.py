@@ -1,0 +1,14 @@
+"""The detectors, one to a file, all behind the protocol in `base`."""
+
+from monitor.engine.detectors.base import Detector
+from monitor.engine.detectors.hsic import Hsic
+from monitor.engine.detectors.residual import Dynamics, Level, Relation
+from monitor.engine.detectors.subspace import Subspace
+
+BY_NAME: dict[str, type[Detector]] = {
+    "level": Level,
+    "relation": Relation,
+    "dynamics": Dynamics,
+    "subspace": Subspace,
+    "hsic": Hsic,
+}

@@ -1,0 +1,51 @@
+"""Charts on each channel's departure from what was expected of it, under three expectations."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from monitor.engine.charts import Charts
+from monitor.engine.predict import FLOOR
+from monitor.engine.rows import Reference, Rows
+from monitor.engine.settings import Settings
+from monitor.engine.tune import P
+
+
+@dataclass
+class _Residual:
+    windowed: ClassVar[bool] = False
+    view: ClassVar[int]
+    sizes: ClassVar[bool] = False
+
+    charts: Charts
+    limit: float = np.inf
+
+    @classmethod
+    def fit(cls, reference: Reference, settings: Settings) -> tuple[Self, np.ndarray]:
+        residuals, deadband = reference.rows.residuals[cls.view], reference.deadband[cls.view]
+        charts, evidence = Charts.fit(residuals, deadband, P("floor", FLOOR), cls.sizes)
+        return cls(charts), evidence[:, -1]
+
+    def judge(self, rows: Rows, out: np.ndarray) -> None:
+        self.charts.cap = P("cap", 1.15) * self.limit
+        self.charts.judge(rows.residuals[self.view], out)
+
+
+class Level(_Residual):
+    """A channel is away from where it usually is. Blind to faults inside the usual range."""
+
+    view = 0
+
+
+class Relation(_Residual):
+    """A channel is away from what the others imply. Blind to channels that move together."""
+
+    view = 1
+
+
+class Dynamics(_Residual):
+    """A channel jumps or jitters more than the last rows imply. Nearly blind to slow drift."""
+
+    view = 2
+    sizes = True

@@ -1,0 +1,127 @@
+"""The top eigenpairs of a centred Gram matrix, by Lanczos steps until the residual is small."""
+
+import numpy as np
+
+from monitor.engine.compiled import compiled
+
+# The error allowed in the subspace: a Ritz vector's residual over its distance to the rest.
+TOLERANCE = 1e-4
+# Eigenvalues below this share of the matrix's size are single-precision noise.
+NOISE = 3e-8
+CHECK_EVERY = 4
+
+
+@compiled
+def top_eigenpairs(
+    gram: np.ndarray, start: np.ndarray, count: int, first_check: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Return up to `count` eigenvalues of H·gram·H, their vectors as rows, and the steps taken.
+
+    The constant vector heads the basis, so keeping the basis orthogonal also does the centring.
+    """
+    n = len(gram)
+    most = min(n - 1, 100 + 6 * count)
+    basis, work = np.empty((most + 2, n), np.float32), np.empty(n, np.float32)
+    diagonal, beside = np.zeros(most), np.zeros(most)
+    for i in range(n):
+        basis[0, i], work[i] = 1 / np.sqrt(n), start[i]
+    _extend(basis, 1, work)
+    steps = 0
+    while True:
+        np.dot(gram, basis[steps + 1], work)
+        diagonal[steps], beside[steps] = _extend(basis, steps + 2, work)
+        steps += 1
+        exhausted = steps == most or beside[steps - 1] < NOISE * n / 10
+        if exhausted or (steps > count and steps >= first_check and steps % CHECK_EVERY == 0):
+            values, vectors = _tridiagonal(diagonal, beside, steps, min(count + 1, steps))
+            rank = 0
+            while rank < min(count, steps) and values[rank] > NOISE * n:
+                rank += 1
+            error = 0.0
+            for i in range(rank):
+                error = max(error, abs(vectors[i, -1]) / (values[i] - values[-1] + NOISE * n))
+            if exhausted or error * beside[steps - 1] < TOLERANCE:
+                return values[:rank], np.dot(vectors[:rank], basis[1 : steps + 1]), steps
+
+
+@compiled
+def _extend(basis: np.ndarray, size: int, work: np.ndarray) -> tuple[float, float]:
+    """Make `work` orthogonal to the first `size` rows and append it as a unit vector.
+
+    Return its component along the last of those rows, and its length before scaling.
+    """
+    along = 0.0
+    # The three directions with large components go first; the full pass then removes rounding.
+    for step in range(-3, size):
+        k = step if step >= 0 else 0 if step == -3 else max(size + step, 0)
+        row, component = basis[k], np.float32(0)
+        for i in range(len(work)):
+            component += row[i] * work[i]
+        for i in range(len(work)):
+            work[i] -= component * row[i]
+        if k == size - 1:
+            along += component
+    squares = np.float32(0)
+    for i in range(len(work)):
+        squares += work[i] * work[i]
+    length, row = np.sqrt(squares), basis[size]
+    factor = np.float32(1 / (length + 1e-30))
+    for i in range(len(work)):
+        row[i] = work[i] * factor
+    return along, float(length)
+
+
+@compiled
+def _tridiagonal(
+    diagonal: np.ndarray, beside: np.ndarray, n: int, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Top eigenpairs of a tridiagonal matrix: Sturm bisection, then twisted factorisations.
+
+    LAPACK takes longer over this small problem than all the Lanczos steps together.
+    """
+    width = 1e-30
+    for i in range(n):
+        width = max(width, abs(diagonal[i]) + beside[i] + beside[max(i - 1, 0)])
+    # All values are bisected at once, in whole vector registers.
+    lanes = (count + 15) // 16 * 16
+    values, pivot, above = np.zeros(lanes), np.empty(lanes), np.empty(lanes)
+    for _ in range(36):
+        width /= 2
+        for k in range(lanes):
+            pivot[k], above[k] = 1, 0
+        coupling = 0.0
+        for i in range(n):
+            shifted = diagonal[i] - width
+            for k in range(lanes):
+                pivot[k] = shifted - values[k] - coupling / pivot[k]
+                above[k] += pivot[k] > 0
+            coupling = beside[i] ** 2
+        for k in range(lanes):
+            values[k] += width * (above[k] > k)
+    vectors, down, up, vector = (
+        np.empty((count, n), np.float32),
+        np.empty(n),
+        np.empty(n),
+        np.empty(n),
+    )
+    for k in range(count):
+        down[0], up[n - 1] = diagonal[0] - values[k], diagonal[n - 1] - values[k]
+        for i in range(1, n):
+            j = n - 1 - i
+            down[i] = diagonal[i] - values[k] - beside[i - 1] ** 2 / (down[i - 1] or 1e-30)
+            up[j] = diagonal[j] - values[k] - beside[j] ** 2 / (up[j + 1] or 1e-30)
+        twist, least = 0, np.inf
+        for i in range(n):
+            size = abs(down[i] + up[i] - diagonal[i] + values[k])
+            if size < least:
+                twist, least = i, size
+        vector[twist], squares = 1.0, 1.0
+        for i in range(twist - 1, -1, -1):
+            vector[i] = -beside[i] / (down[i] or 1e-30) * vector[i + 1]
+            squares += vector[i] ** 2
+        for i in range(twist + 1, n):
+            vector[i] = -beside[i - 1] / (up[i] or 1e-30) * vector[i - 1]
+            squares += vector[i] ** 2
+        for i in range(n):
+            vectors[k, i] = vector[i] / np.sqrt(squares)
+    return values[:count], vectors

@@ -1,0 +1,175 @@
+"""The engine's public face."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+
+from monitor.engine import frames, state
+from monitor.engine.alerts import KINDS, STATE, STATES
+from monitor.engine.explain import shares
+from monitor.engine.learn import learn
+from monitor.engine.model import Model
+from monitor.engine.result import ReferenceReport, Result, Status, Windows
+from monitor.engine.settings import Settings
+from monitor.errors import InputError
+
+# Rows go through in pieces of about this many cells, so that a large call needs little memory.
+PIECE_CELLS = 1 << 15
+
+
+class Monitor:
+    """Learns what is normal from a reference, then judges rows as they come.
+
+    Every argument is optional; docs/python.md describes them. `false_alarm_every`, in rows, is
+    the one that most users set.
+
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=(3000, 1)) + 0.1 * rng.normal(size=(3000, 3))
+    >>> x[2500:, 1] += 1
+    >>> m = Monitor().fit(x[:2000], channels=["flow", "pressure", "current"])
+    >>> event = m.process(x[2000:]).events[0]
+    >>> event.state, event.start, event.channels[0]
+    ('firing', 500, 'pressure')
+    """
+
+    def __init__(
+        self,
+        *,
+        window: int | None = None,
+        stride: int | None = None,
+        n_components: int | None = None,
+        gamma: float | None = None,
+        detectors: Sequence[str] | None = None,
+        false_alarm_every: float = 100_000,
+        for_rows: int | None = None,
+        min_change: Mapping[str, float] | None = None,
+        subspace_limit: float | None = None,
+        pairs: Sequence[Sequence[str]] | None = None,
+    ) -> None:
+        self.settings = Settings(
+            window, stride, n_components, gamma, detectors, false_alarm_every,
+            for_rows, min_change, subspace_limit, pairs,
+        )  # fmt: skip
+        self._fitted: Model | None = None
+
+    def fit(
+        self,
+        reference: Any,
+        channels: Sequence[str] | None = None,
+        *,
+        held: np.ndarray | None = None,
+        breaks: np.ndarray | None = None,
+    ) -> Self:
+        """Learn from normal rows, an array or a frame, and forget all else. NaN is missing."""
+        x, names = frames.reference_values(reference, channels)
+        self._fitted = learn(x, names, *_marks(x, held, breaks), self.settings)
+        return self
+
+    def process(
+        self, rows: Any, *, held: np.ndarray | None = None, breaks: np.ndarray | None = None
+    ) -> Result:
+        """Judge the next rows. Any batching of the same rows gives the same verdicts.
+
+        `held` (n, M) marks cells that were carried forward, which are never called stuck.
+        `breaks` (n,) marks rows that do not follow on from the one before: windows restart there.
+        """
+        model = self._model
+        x = frames.values(rows, model.channels)
+        held, breaks = _marks(x, held, breaks)
+        size = max(PIECE_CELLS // x.shape[1], 256)
+        if 0 < len(x) <= size:
+            result = model.step(x, held, breaks)
+        else:
+            first, cuts = model.rows, (slice(i, i + size) for i in range(0, len(x), size))
+            result = _joined(first, [model.step(x[cut], held[cut], breaks[cut]) for cut in cuts])
+        result.source = None if x is rows else rows
+        return result
+
+    def peek(self, row: Any) -> float:
+        """Return the score that `row` would get if it came next. Nothing changes."""
+        return float(deepcopy(self).process(row).score[-1])
+
+    def status(self) -> Status:
+        model, nothing = self._model, np.empty(0)
+        verdicts = model.evidence / model.limits[:, None]
+        whole = model.intake.age >= self.window
+        return Status(
+            score=model.score,
+            subspace=float(model.subspace.scores[-1]) if model.subspace and whole else np.nan,
+            detectors=dict(zip(model.detectors, verdicts[:, -1].tolist(), strict=True)),
+            alerts={
+                k: STATES[s] for k, s in zip(KINDS, model.alerts.counters[:, STATE], strict=True)
+            },
+            hsic=np.where(whole, model.hsic.now, np.nan) if model.hsic else nothing,
+            usual_hsic=model.hsic.usual if model.hsic else nothing,
+            blame=shares(verdicts[:, :-1]),
+        )
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Everything needed to carry on, as plain arrays. Only this version can read it."""
+        return state.flatten((self.settings, self._model))
+
+    @classmethod
+    def from_state(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        monitor = cls()
+        monitor.settings, monitor._fitted = state.restore(arrays)
+        return monitor
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return self._model.channels
+
+    @property
+    def watched_pairs(self) -> list[tuple[str, str]]:
+        """The pairs whose HSIC is followed, the most dependent on the reference first."""
+        hsic, names = self._model.hsic, self.channels
+        return [(names[a], names[b]) for a, b in hsic.pairs.tolist()] if hsic else []
+
+    @property
+    def window(self) -> int:
+        return self._model.intake.window
+
+    @property
+    def stride(self) -> int:
+        return self._model.intake.stride
+
+    @property
+    def rows(self) -> int:
+        """How many rows have been processed since `fit`."""
+        return self._model.rows
+
+    @property
+    def report(self) -> ReferenceReport:
+        return self._model.report
+
+    @property
+    def _model(self) -> Model:
+        if self._fitted is None:
+            raise InputError("the monitor has no reference yet: call fit first")
+        return self._fitted
+
+
+def _marks(x: np.ndarray, held: Any, breaks: Any) -> tuple[np.ndarray, np.ndarray]:
+    held = np.zeros(x.shape, bool) if held is None else np.require(held, bool, "CW")
+    breaks = np.zeros(len(x), bool) if breaks is None else np.require(breaks, bool, "CW")
+    if held.shape != x.shape or breaks.shape != x.shape[:1]:
+        raise InputError(f"held must have the shape {x.shape}, and breaks {x.shape[:1]}")
+    return held, breaks
+
+
+def _joined(first_row: int, parts: list[Result]) -> Result:
+    def join(arrays: list[np.ndarray], kind: type) -> np.ndarray:
+        return np.concatenate([np.empty(0, kind), *arrays])
+
+    return Result(
+        first_row,
+        join([part.score for part in parts], float),
+        join([part.alarm for part in parts], bool),
+        [event for part in parts for event in part.events],
+        Windows(
+            join([part.windows.row for part in parts], int),
+            join([part.windows.subspace for part in parts], float),
+        ),
+    )
