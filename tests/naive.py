@@ -64,3 +64,38 @@ def hsic_test(x, y, alpha=0.05):
     variance = (p[off] ** 2).mean() * 2 * (n - 4) * (n - 5) / (n * (n - 1) * (n - 2) * (n - 3))
     null = stats.gamma(mean**2 / variance, scale=n * variance / mean)
     return p.sum() / n, null.isf(alpha), null.sf(p.sum() / n)
+
+
+def covariance(reference):
+    return np.atleast_2d(np.cov(reference.T, ddof=0))
+
+
+def pca_score(reference, x, m):
+    u = top_eigenpairs(covariance(reference), m)[1]
+    return (((x - reference.mean(0)) @ (np.eye(len(u)) - u @ u.T)) ** 2).sum(1)
+
+
+def mahalanobis(x, mean, cov):
+    """Each row's squared distance, on the channels that it has."""
+    rows = ((row - mean, ~np.isnan(row)) for row in x)
+    return np.array([d[has] @ np.linalg.solve(cov[has][:, has], d[has]) for d, has in rows])
+
+
+def log_likelihood(x, mean, cov):
+    rows = ((row, ~np.isnan(row)) for row in x)
+    return sum(stats.multivariate_normal(mean[h], cov[h][:, h]).logpdf(row[h]) for row, h in rows)
+
+
+def ppca_covariance(reference, m):
+    values, vectors = np.linalg.eigh(covariance(reference))
+    values[:-m] = values[:-m].mean()
+    return vectors @ np.diag(values) @ vectors.T
+
+
+def kernel_pca(reference, x, gamma, m):
+    """Return the coordinates and the scores of x."""
+    k, new = gram(reference, reference, gamma), gram(x, reference, gamma)
+    values, vectors = top_eigenpairs(centred_gram(reference, gamma), m)
+    centred = new - new.mean(1, keepdims=True) - k.mean(0) + k.mean()
+    coordinates = centred @ vectors / np.sqrt(values)
+    return coordinates, 1 - 2 * new.mean(1) + k.mean() - (coordinates**2).sum(1)

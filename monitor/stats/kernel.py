@@ -4,19 +4,28 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.linalg.blas import dsymv
+from scipy.linalg.blas import dsymv, dsyr2
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from scipy.spatial.distance import cdist
+
+from monitor.errors import InputError
 
 # Cells of a matrix that are worked on at a time: about what a core's cache holds.
 BLOCK_CELLS = 1 << 17
 # An eigenvalue of a centred Gram matrix below this, per row, is rounding.
 ZERO_EIGENVALUE = 1e-12
+# The Gram matrix of this many rows takes 3.2 GB.
+MAX_ROWS = 20_000
+
+
+def check_size(x: np.ndarray, name: str) -> None:
+    if len(x) > MAX_ROWS:
+        raise InputError(f"{name} has {len(x):,} rows; kernel PCA takes at most {MAX_ROWS:,} rows")
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
-    """Cut the rows of a matrix into slices of about `BLOCK_CELLS` cells."""
-    step = max(16, BLOCK_CELLS // max(width, 1))
+    """Cut the rows of a matrix into slices of about `BLOCK_CELLS` cells, and at least 64 rows."""
+    step = max(64, BLOCK_CELLS // max(width, 1))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
@@ -39,6 +48,19 @@ def centre(matrix: np.ndarray) -> np.ndarray:
     centred = matrix - matrix.mean(0)
     centred -= centred.mean(1, keepdims=True)
     return centred
+
+
+def kernel_eigenpairs(
+    x: np.ndarray, gamma: float, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the `top_eigenpairs` of H K H on the rows of x, and the row means of K."""
+    n = len(x)
+    lower = np.zeros((n, n))
+    for rows in blocks(n, n):
+        lower[rows, : rows.stop] = gram(x[rows], x[: rows.stop], gamma)
+    means = dsymv(1 / n, lower.T, np.ones(n))
+    dsyr2(-1.0, means - means.mean() / 2, np.ones(n), a=lower.T, overwrite_a=True)
+    return *top_eigenpairs(lower, count), means
 
 
 def top_eigenpairs(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

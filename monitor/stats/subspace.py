@@ -5,10 +5,7 @@ from numpy.typing import ArrayLike
 
 from monitor.errors import InputError
 from monitor.stats.inputs import as_rows, check_count, check_positive
-from monitor.stats.kernel import centre, gram, median_gamma, top_eigenpairs
-
-# The Gram matrix of this many rows takes 3.2 GB.
-MAX_ROWS = 20_000
+from monitor.stats.kernel import centre, check_size, gram, kernel_eigenpairs, median_gamma
 
 
 def subspace_score(
@@ -33,8 +30,8 @@ def subspace_score(
     x, y = as_rows(reference, "reference", at_least=2), as_rows(window, "window", at_least=2)
     if x.shape[1] != y.shape[1]:
         raise InputError(f"reference has {x.shape[1]} channels, but window has {y.shape[1]}")
-    if (rows := max(len(x), len(y))) > MAX_ROWS:
-        raise InputError(f"the exact score takes at most {MAX_ROWS:,} rows, not {rows:,}")
+    check_size(x, "reference")
+    check_size(y, "window")
     check_count(n_components, "n_components")
     gamma = median_gamma(x) if gamma is None else gamma
     check_positive(gamma, "gamma")
@@ -51,5 +48,5 @@ def subspace_score(
 
 def _basis(x: np.ndarray, gamma: float, count: int) -> np.ndarray:
     """Return V Λ^(-1/2): orthonormal directions in feature space, as weights on the rows of x."""
-    values, vectors = top_eigenpairs(centre(gram(x, x, gamma)), count)
+    values, vectors, _ = kernel_eigenpairs(x, gamma, count)
     return vectors / np.sqrt(values)

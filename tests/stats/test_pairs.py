@@ -30,8 +30,8 @@ INDEPENDENT = {
     "trends": lambda rng, shape: ramps(rng, shape) + ar(rng, shape, 0),
     "counters": lambda rng, shape: rng.poisson(1, shape).cumsum(0),
     "heavy tails": lambda rng, shape: rng.standard_cauchy(shape),
-    "rare spikes": lambda rng, shape: rng.random(shape) < 0.01,
-    "slow switches": lambda rng, shape: (rng.random(shape) < 0.01).cumsum(0) % 2,
+    "rare spikes": lambda rng, shape: rng.random(shape) < 0.03,
+    "slow switches": lambda rng, shape: (rng.random(shape) < 0.03).cumsum(0) % 2,
     "walks with gaps": lambda rng, shape: gaps(rng, ar(rng, shape, 1)),
 }
 
@@ -47,9 +47,7 @@ def test_independent_channels_are_not_coupled(kind):
     assert false_discoveries(kind, (600, 6), tables=40) <= 0.1
 
 
-@pytest.fixture
-def plant():
-    rng = np.random.default_rng(1)
+def make_plant(rng):
     a, b, c, lone = (ar(rng, (3000, 4), 0.95) * 0.31).T
     noise = 0.2 * rng.normal(size=(3, 3000))
     return {
@@ -63,17 +61,26 @@ def plant():
     }
 
 
+@pytest.fixture
+def plant():
+    return make_plant(np.random.default_rng(1))
+
+
 @pytest.mark.parametrize("missing", [0, 0.2])
-def test_couplings_come_first_and_curves_stand_out(plant, missing):
-    values = np.column_stack(list(plant.values()))
-    values[np.random.default_rng(2).random(values.shape) < missing] = np.nan
-    found = pairs(values, channels=list(plant))
-    assert [pair.coupled for pair in found] == [True] * 3 + [False] * 18
-    assert {pair.channels: pair.nonlinear for pair in found[:3]} == {
-        ("a", "curve"): True,
-        ("b", "line"): False,
-        ("c", "delayed"): False,
-    }
+def test_couplings_come_first_and_curves_stand_out(missing):
+    rng, false = np.random.default_rng(2), 0
+    for _ in range(20):
+        plant = make_plant(rng)
+        values = np.column_stack(list(plant.values()))
+        values[rng.random(values.shape) < missing] = np.nan
+        found = pairs(values, channels=list(plant))
+        assert {pair.channels: (pair.coupled, pair.nonlinear) for pair in found[:3]} == {
+            ("a", "curve"): (True, True),
+            ("b", "line"): (True, False),
+            ("c", "delayed"): (True, False),
+        }
+        false += found[3].coupled
+    assert false <= 2
 
 
 def test_each_pair_is_measured_on_the_rows_that_it_shares(plant):
