@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     if args.top < 0:
         raise InputError("--top must be 0 or more")
     streams, summary = load(args.file, overridden(ReadSettings(), args))
-    show_section(f"Read {args.file}", summary.lines())
+    show_section("Data", summary.lines())
     failures = []
     for name, data in streams.items():
         rows = align([data], args.interval, args.aggregate or "last")

@@ -42,7 +42,7 @@ def make_plan(args: argparse.Namespace) -> Plan:
                 "say what was normal, with --reference FILE, --reference-rows N "
                 "or --reference-duration D"
             )
-        name, file = "stdin" if args.file == "-" else Path(args.file).stem, args.file
+        name, file = "stdin" if args.file == "-" else Path(args.file).name, args.file
         settings, read = StreamSettings(reference=reference), ReadSettings()
         read_reference = read
     if file == settings.reference.file == "-":

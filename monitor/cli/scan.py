@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
     understood, references = {}, None
     if path := plan.settings.reference.file:
         references, summary = load(path, plan.read_reference)
-        understood[f"Reference {path}"] = summary.lines()
+        understood["Reference"] = summary.lines()
     with (
         Results(args.scores, args.alerts, inputs=[plan.file, path, args.config]) as results,
         open_table(plan.file, plan.read) as table,
@@ -78,5 +78,5 @@ def run(args: argparse.Namespace) -> None:
         for batch in progress(table, "Scanning"):
             backtest.feed(batch.stream, batch.data)
         backtest.finish()
-    understood[f"Read {plan.file}"] = table.summary.lines()
+    understood["Data"] = table.summary.lines()
     show_findings(understood, backtest.trials.values(), plan.read.timezone)

@@ -31,6 +31,7 @@ class Grid(msgspec.Struct):
     tolerant: bool
     latest: int | None = None
     first_open: int = _NEVER
+    next_try: int = 0
     # The arrival since which readings have come, but none has moved the data's clock on.
     stuck_since: int | None = None
     # Readings as they came, not yet placed: before the start, or behind a time that is in doubt.
@@ -49,11 +50,16 @@ class Grid(msgspec.Struct):
         if len(self.unplaced):
             readings, waited = np.concatenate([self.unplaced, readings]), 0
         self.unplaced = readings
-        if self.latest is None and not self._start(ended=len(readings) > _MOST_EARLY_READINGS):
-            return
-        before = self.latest
-        self._place(waited, counters)
-        if self.latest != before:
+        if self.latest is not None:
+            before = self.latest
+            self._place(waited, counters)
+            moved = self.latest != before
+        elif self._start(ended=len(readings) > _MOST_EARLY_READINGS):
+            self._place(0, counters)
+            moved = True
+        else:
+            moved = readings[-1, TIME] != readings[0, TIME]
+        if moved:
             self.stuck_since = None
         elif self.stuck_since is None:
             self.stuck_since = arrival
@@ -91,7 +97,11 @@ class Grid(msgspec.Struct):
         self.slots.restart()
 
     def _start(self, ended: bool) -> bool:
-        index, times = self.unplaced[:, CHANNEL], self.unplaced[:, TIME]
+        if len(self.unplaced) < self.next_try and not ended:
+            return False
+        # Trying after every reading would take quadratic time.
+        self.next_try = len(self.unplaced) * 11 // 10
+        index, times = self.unplaced[:_MOST_EARLY_READINGS, [CHANNEL, TIME]].T
         # The middle of the first three times cannot be the one wild time.
         first = np.sort(times[np.sort(np.unique(times, return_index=True)[1])[:3]])
         if len(first) < 3 and not ended:
@@ -102,14 +112,14 @@ class Grid(msgspec.Struct):
                 return False
             self.interval = found[0]
         middle = int(first[(len(first) - 1) // 2])
-        self.latest = min(int(times[0]), middle)
+        self.latest, self.next_try = min(int(times[0]), middle), 0
         return True
 
     def _place(self, waited: int, counters: Counters) -> None:
         assert self.interval is not None and self.latest is not None
         readings, lateness = self.unplaced, self._lateness(self.interval)
         leap = max(5 * self.interval, lateness)
-        times, settled = mend(readings[:, TIME], self.latest, leap, counters)
+        times, settled = mend(readings[:, TIME], self.latest, leap, counters, forward_only=True)
         # A leap is no surprise if as much time has really passed.
         if settled < len(times) and int(times[-1]) - self.latest <= leap + waited:
             settled = len(times)

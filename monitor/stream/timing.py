@@ -31,25 +31,28 @@ class Counters(msgspec.Struct):
     unscored: int = 0
 
 
-def mend(times: np.ndarray, latest: int, leap: int, counters: Counters) -> tuple[np.ndarray, int]:
-    """Give wild times the latest sound one. Return the times, and how many are beyond doubt.
+def mend(
+    times: np.ndarray, clock: int, leap: int, counters: Counters, forward_only: bool
+) -> tuple[np.ndarray, int]:
+    """Give wild times the `clock`'s. Return the times, and how many of them are beyond doubt.
 
-    A time is wild if it is more than `leap` ahead of all before it and the next one comes back.
-    So a leap at the very end, which may just as well be the end of an outage, is still in doubt.
+    The clock follows the sound times; if `forward_only`, it shows the latest of them. A time is
+    wild if it is more than `leap` ahead of the clock and the next one comes back. So a leap at
+    the very end, which may just as well be the end of an outage, is still in doubt.
     """
-    if int(times.max()) - latest <= leap:
+    if int(times.max()) - min(clock, int(times.min())) <= leap:
         return times, len(times)
     starts = np.flatnonzero(np.r_[True, times[1:] != times[:-1]])
     distinct, lengths = times[starts], np.diff(starts, append=len(times))
-    seen = 0
-    for at in np.flatnonzero(distinct[1:] < distinct[:-1] - leap).tolist():
-        latest, seen = int(distinct[seen:at].max(initial=latest)), at
-        time, following = int(distinct[at]), int(distinct[at + 1])
-        if time - latest > leap and following - latest < time - following:
-            distinct[at] = latest
+    last, seen = len(distinct) - 1, 0
+    for at in [*np.flatnonzero(distinct[1:] < distinct[:-1] - leap).tolist(), last]:
+        if at > seen:
+            clock = int(distinct[seen:at].max(initial=clock) if forward_only else distinct[at - 1])
+        time, seen = int(distinct[at]), at
+        if at < last and time - clock > leap and 2 * int(distinct[at + 1]) < time + clock:
+            distinct[at] = clock
             counters.wild_time += int(lengths[at])
-    in_doubt = int(distinct[-1]) - int(distinct[seen:-1].max(initial=latest)) > leap
-    return np.repeat(distinct, lengths), int(starts[-1]) if in_doubt else len(times)
+    return np.repeat(distinct, lengths), int(starts[-1]) if time - clock > leap else len(times)
 
 
 def round_interval(measured: float) -> int:
@@ -88,6 +91,7 @@ def interval_of_readings(
     if not (enough.any() or ended):
         return None
     until = int(times[enough.argmax() if enough.any() else -1])
-    gaps = [np.diff(times[(index == channel) & (times <= until)]) for channel in np.unique(index)]
-    usual = sorted(float(np.median(gap)) for gap in gaps if len(gap))
+    used = by_channel[times[by_channel] <= until]
+    series = np.split(times[used], np.flatnonzero(np.diff(index[used])) + 1)
+    usual = sorted(float(np.median(np.diff(own))) for own in series if len(own) > 1)
     return (round_interval(usual[(len(usual) - 1) // 2]) if usual else SECOND), until

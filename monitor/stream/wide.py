@@ -51,7 +51,9 @@ class Wide(msgspec.Struct):
         if len(times) == 1 and 0 <= int(times[0]) - previous <= HOUR:
             self.previous = int(times[0])
             return block
-        times, settled = mend(times, previous, max(HOUR, self.lateness), counters)
+        times, settled = mend(
+            times, previous, max(HOUR, self.lateness), counters, forward_only=False
+        )
         if settled < len(block):
             self.doubtful = block[np.arange(settled, len(block))]
         times = np.concatenate(([previous], times[:settled]))
