@@ -10,7 +10,6 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from collections import namedtuple
-from contextlib import contextmanager
 
 import pytest
 import yaml

@@ -70,6 +70,11 @@ class Source(msgspec.Struct, frozen=True, kw_only=True):
         """The label that the keys of its batches become, if it feeds many streams."""
         return None
 
+    @property
+    def recorded(self) -> bool:
+        """Whether it replays a record: nothing is sent twice, and arrival says nothing of time."""
+        return False
+
     def check(self) -> None:
         """Raise InputError if a file or a package that it needs is missing. Connect to nothing."""
 
@@ -79,6 +84,10 @@ class Source(msgspec.Struct, frozen=True, kw_only=True):
         If this raises, the source is reported down and run again after a pause.
         """
         raise NotImplementedError
+
+    def for_preview(self) -> Source:
+        """Return a source that sees the same data, but takes none of it from the real daemon."""
+        return self
 
     async def history(self, intake: Intake, seconds: float) -> list[Batch]:
         """Return the latest `seconds` of the past, oldest first, if the source keeps any."""

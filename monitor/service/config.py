@@ -1,0 +1,138 @@
+"""The daemon's configuration file."""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import msgspec
+
+from monitor.errors import InputError, suggest
+from monitor.feeds.names import MAX_NAME, compile_pattern
+from monitor.feeds.reading import ReadSettings
+from monitor.feeds.source import SOURCES, Source, source_type
+from monitor.service.document import Place, fields, open_document
+from monitor.stream.settings import ReferenceSettings, StreamSettings
+
+DEFAULT_LISTEN = "127.0.0.1:19731"
+
+
+@dataclass(frozen=True, slots=True)
+class Splitting:
+    """The limits on a source that feeds many streams."""
+
+    max_streams: int = 1000
+    retire_after: timedelta = timedelta(days=7)
+
+    def __post_init__(self) -> None:
+        if self.max_streams < 1:
+            raise InputError("max_streams must be at least 1")
+        if not self.retire_after:
+            raise InputError("retire_after must be longer than zero")
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """One entry under `streams:`. It makes one stream, or many if its source is split."""
+
+    name: str
+    source: Source
+    settings: StreamSettings
+    read: ReadSettings
+    read_reference: ReadSettings
+    splitting: Splitting = Splitting()
+    # Where it is written, as `file:line`.
+    place: str = ""
+
+    @property
+    def split(self) -> str | None:
+        """What its streams are told apart by, if there are many."""
+        keys = compile_pattern(self.read.pattern).groupindex if self.read.pattern else ()
+        return self.source.split_label or "_".join(k for k in keys if k != "channel") or None
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    listen: tuple[str, int]
+    streams: dict[str, Block]
+    state_dir: Path | None = None
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    """Read HOST:PORT. A port alone means loopback."""
+    match = re.fullmatch(r"(?:\[([\w:.%]+)\]:|([\w.-]+):)?([0-9]{1,5})", text.strip())
+    if not match or int(match[3]) > 65535:
+        raise InputError(f"{text!r} is not an address such as {DEFAULT_LISTEN}")
+    return match[1] or match[2] or "127.0.0.1", int(match[3])
+
+
+def load(path: str | Path) -> Config:
+    """Read and validate a configuration. The files that it names must exist, but are not read."""
+    try:
+        return _config(open_document(Path(path)))
+    except RecursionError:
+        raise InputError(f"{path}: the settings are nested without end") from None
+
+
+def _config(root: Place) -> Config:
+    entries = root.entries(["listen", "state_dir", "streams"])
+    if "streams" not in entries or not entries["streams"].entries():
+        raise root.error("name at least one stream under `streams:`")
+    blocks = {name: _block(name, place) for name, place in entries["streams"].entries().items()}
+    readers = [name for name, block in blocks.items() if type(block.source) is source_type("stdin")]
+    if len(readers) > 1:
+        raise entries["streams"].error(f"{' and '.join(readers)} cannot share standard input")
+    listen = entries["listen"].read(str) if "listen" in entries else DEFAULT_LISTEN
+    with entries.get("listen", root).blamed():
+        address = parse_address(listen)
+    state_dir = entries["state_dir"].read(Path) if "state_dir" in entries else None
+    return Config(address, blocks, state_dir)
+
+
+def _block(name: str, place: Place) -> Block:
+    if not (name.isprintable() and 0 < len(name) <= MAX_NAME):
+        raise place.error(f"a stream's name has 1 to {MAX_NAME} printable characters")
+    keys = ["source", *fields(StreamSettings), *fields(ReadSettings), *fields(Splitting)]
+    entries = place.entries(keys)
+    for key, example in (("source", "{type: http}"), ("reference", "{rows: 5000}")):
+        if key not in entries:
+            raise place.error(f"{key!r} is required, such as `{key}: {example}`")
+    source = _source(entries["source"])
+    overrides = entries["reference"].entries([*fields(ReferenceSettings), *fields(ReadSettings)])
+    reference = _reference(entries["reference"], overrides)
+    return Block(
+        name,
+        source,
+        settings=place.build(StreamSettings, entries, reference=reference),
+        read=place.build(ReadSettings, entries),
+        read_reference=place.build(ReadSettings, entries | overrides),
+        splitting=place.build(Splitting, entries),
+        place=f"{place.file}:{place.line}: streams.{name}",
+    )
+
+
+def _source(place: Place) -> Source:
+    kind = place.entries().get("type")
+    if kind is None:
+        raise place.error(f"'type' is required; choose from {', '.join(SOURCES)}")
+    if (name := kind.read(str)) not in SOURCES:
+        raise kind.error(f"unknown source type {name!r}; {suggest(name, SOURCES)}")
+    record = source_type(name)
+    source = place.build(record, place.entries(["type", *fields(record)]))
+    with place.blamed():
+        source.check()
+    return source
+
+
+def _reference(place: Place, entries: dict[str, Place]) -> ReferenceSettings:
+    reference = place.build(ReferenceSettings, entries)
+    if reference.file is None:
+        if stray := [key for key in entries if key in fields(ReadSettings)]:
+            raise entries[stray[0]].error("this belongs under `reference` only beside `file`")
+        return reference
+    path = entries["file"].read(Path)
+    if not path.is_file():
+        nearby = [other.name for other in path.parent.glob("*") if other.is_file()]
+        hint = suggest(path.name, nearby) if nearby else "paths are relative to this file"
+        raise entries["file"].error(f"there is no file {path}; {hint}")
+    return msgspec.structs.replace(reference, file=str(path))

@@ -1,0 +1,112 @@
+"""The Prometheus metrics, built at each scrape from immutable snapshots."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from prometheus_client import Metric
+from prometheus_client.registry import Collector
+
+from monitor.service.feed import Feed
+from monitor.service.stream import Stream
+from monitor.stream.durations import SECOND
+from monitor.stream.outputs import KINDS, StreamStatus
+
+STATES = ("learning", "watching", "stale", "failed")
+# With the rest, and the source's own, this keeps a stream within 40 series.
+MAX_PAIRS = 10
+
+# A name that ends in _total is a counter's, and any other a gauge's.
+HELP = {
+    "rows_total": "Rows taken in, those learned from included and duplicates not.",
+    "anomaly_score": "The overall verdict on the latest row; 1 is the limit.",
+    "subspace_score": "How far the latest window's subspace is from the reference's, 0 to 1.",
+    "detector_score": "One detector's own verdict; 1 is the limit.",
+    "hsic": "Normalised HSIC of a pair of channels in the latest window, 0 to 1.",
+    "alert_firing": "Whether an alert of this kind is firing.",
+    "stream_state": "1 for the state that the stream is in.",
+    "learning_progress_ratio": "The share of the reference collected so far.",
+    "backlog_rows": "Rows accepted but not yet scored.",
+    "last_data_timestamp_seconds": "When data last arrived.",
+    "irregular_total": "Input that was duplicated, late or otherwise out of the ordinary.",
+    "source_up": "Whether the source is connected.",
+    "rejected_total": "Messages and rows that could not be read or placed.",
+}
+
+Sample = tuple[str, dict[str, str], float]
+
+
+@dataclass(frozen=True, slots=True)
+class _Snapshot:
+    labels: dict[str, str]
+    status: StreamStatus
+    queued_rows: int
+    duplicates: int
+    source_dead: bool
+
+
+class Scrape(Collector):
+    """Copies what it needs on the event loop; `collect` may then run on any thread."""
+
+    def __init__(self, feeds: Iterable[Feed]) -> None:
+        self._sources: list[Sample] = []
+        self._streams: list[_Snapshot] = []
+        for feed in feeds:
+            self._sources += _source_samples(feed)
+            self._streams += [_snapshot(feed, stream) for stream in feed.streams.values()]
+
+    def collect(self) -> Iterator[Metric]:
+        families = {name: _family(name, text) for name, text in HELP.items()}
+        samples = self._sources + [
+            (name, stream.labels | labels, value)
+            for stream in self._streams
+            for name, labels, value in _stream_samples(stream)
+        ]
+        for name, labels, value in samples:
+            # A score that is not known is left out, and never shown as zero.
+            if not math.isnan(value):
+                families[name].add_sample(f"omega_{name}", labels, float(value))
+        return (family for family in families.values() if family.samples)
+
+
+def _family(name: str, text: str) -> Metric:
+    kind = "counter" if name.endswith("_total") else "gauge"
+    return Metric(f"omega_{name.removesuffix('_total')}", text, kind)
+
+
+def _snapshot(feed: Feed, stream: Stream) -> _Snapshot:
+    dead = feed.alert is not None and not feed.split
+    return _Snapshot(
+        stream.labels, feed.status(stream), stream.queued_rows, stream.duplicates, dead
+    )
+
+
+def _source_samples(feed: Feed) -> Iterator[Sample]:
+    labels = {"stream": feed.name}
+    yield "source_up", labels, feed.problem is None
+    yield "rejected_total", labels, feed.malformed_count
+    if feed.split:
+        yield "alert_firing", labels | {"kind": "stale"}, feed.alert is not None
+
+
+def _stream_samples(stream: _Snapshot) -> Iterator[Sample]:
+    status = stream.status
+    yield "rows_total", {}, status.rows
+    yield "backlog_rows", {}, stream.queued_rows + status.waiting
+    yield "learning_progress_ratio", {}, status.progress
+    if status.last_arrival:
+        yield "last_data_timestamp_seconds", {}, status.last_arrival / SECOND
+    for state in STATES:
+        yield "stream_state", {"state": state}, status.state == state
+    firing = {alert.kind for alert in status.firing} | ({"stale"} if stream.source_dead else set())
+    for kind in KINDS:
+        yield "alert_firing", {"kind": kind}, kind in firing
+    for reason, count in (status.counters | {"duplicate": stream.duplicates}).items():
+        yield "irregular_total", {"reason": reason}, count
+    if engine := status.engine:
+        yield "anomaly_score", {}, engine.score
+        yield "subspace_score", {}, engine.subspace
+        for detector, score in engine.detectors.items():
+            yield "detector_score", {"detector": detector}, score
+        for (a, b), hsic in zip(status.watched_pairs[:MAX_PAIRS], engine.hsic, strict=False):
+            yield "hsic", {"channel_a": a, "channel_b": b}, hsic

@@ -1,0 +1,57 @@
+"""Reference files and posted CSV, divided among machines by a column or by their names."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from monitor.feeds.payloads.decoded import Decoded
+from monitor.feeds.reading import ReadSettings
+from monitor.feeds.source import Batch
+from monitor.feeds.table import Summary, Table, open_table
+from monitor.feeds.table.block import join
+from monitor.service.batches import select
+
+# No column has an empty name, so line numbers can travel under it.
+_LINES = ""
+
+
+def read_file(path: str, settings: ReadSettings, split: str | None) -> tuple[list[Batch], Summary]:
+    """Read a whole file. It need not have the `split` column."""
+    if split:
+        with open_table(path, _without(settings, split)) as table:
+            next(table.blocks(), None)
+        split = split if split in table.summary.left_out else None
+    with open_table(path, _without(settings, split), [split] if split else []) as table:
+        return [batch for batch, _ in _machines(table, split)], table.summary
+
+
+def decode_csv(body: bytes, settings: ReadSettings, split: str | None) -> Decoded:
+    """Read a posted table. Its records are its lines, from 0 at the header."""
+    table = Table(iter([body]), "body", _without(settings, split), [split] if split else [])
+    found = list(_machines(table, split))
+    return Decoded(
+        batches=[batch for batch, _ in found],
+        records=[lines - 1 for _, lines in found],
+        rejected=[(line - 1, reason) for line, reason in table.summary.problems],
+        left_out={name: why for name, why in table.summary.left_out.items() if name != split},
+    )
+
+
+def _without(settings: ReadSettings, split: str | None) -> ReadSettings:
+    ignore = (*settings.ignore, split) if split else settings.ignore
+    return msgspec.structs.replace(settings, ignore=ignore)
+
+
+def _machines(table: Table, split: str | None) -> Iterator[tuple[Batch, np.ndarray]]:
+    block = join(list(table.blocks()))
+    for part in replace(block, extra=block.extra | {_LINES: block.lines}).batches():
+        lines = part.extra[_LINES].astype(np.int64)
+        if not split:
+            yield Batch(part.data, part.stream or None), lines
+            continue
+        keys, owner = np.unique(part.extra[split], return_inverse=True)
+        groups = np.split(np.argsort(owner, kind="stable"), np.cumsum(np.bincount(owner))[:-1])
+        for key, rows in zip(keys, groups, strict=True):
+            yield Batch(select(part.data, rows), key or None), lines[rows]

@@ -1,0 +1,91 @@
+"""Where the arithmetic runs, so that the event loop never does any."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import TypeVar
+
+from monitor.stream.log import FitFailed, Swap
+from monitor.stream.outputs import FitRequest
+
+T = TypeVar("T")
+# Two, so that one long fit does not hold up the others.
+FIT_PROCESSES = 2
+# A fitting process holds some hundred megabytes, so an idle one is let go.
+IDLE_SECONDS = 60
+
+
+class Workers:
+    """One thread that scores, taking slices in the order offered, and processes that fit."""
+
+    def __init__(self) -> None:
+        self._scorer = ThreadPoolExecutor(1, "scorer")
+        self._fitters: ProcessPoolExecutor | None = None
+        self._slots = asyncio.Semaphore(FIT_PROCESSES)
+        self._fits = 0
+        self._idle: asyncio.TimerHandle | None = None
+
+    async def score(self, work: Callable[[], T]) -> T:
+        return await asyncio.wrap_future(self._scorer.submit(work))
+
+    async def fit(self, request: FitRequest) -> Swap | FitFailed:
+        if self._idle:
+            self._idle.cancel()
+        self._fits += 1
+        try:
+            async with self._slots:
+                return await self._fit(request)
+        finally:
+            self._fits -= 1
+            if not self._fits:
+                self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._release)
+
+    def close(self) -> None:
+        self._scorer.shutdown(cancel_futures=True)
+        for process in multiprocessing.active_children():
+            process.kill()
+        if self._fitters:
+            self._fitters.shutdown()
+
+    async def _fit(self, request: FitRequest) -> Swap | FitFailed:
+        # A process that dies takes its neighbour's fit with it, so each fit gets a second try.
+        for _ in range(2):
+            pool = self._fitters = self._fitters or ProcessPoolExecutor(
+                FIT_PROCESSES, multiprocessing.get_context("spawn"), _follow_parent
+            )
+            try:
+                return await _submit(pool, request)
+            except BrokenProcessPool:
+                if pool is self._fitters:
+                    self._release()
+        return FitFailed(request.version, "the fit was killed twice, perhaps for lack of memory")
+
+    def _release(self) -> None:
+        if self._fitters:
+            self._fitters.shutdown(wait=False)
+        self._fitters = None
+
+
+def _submit(pool: ProcessPoolExecutor, request: FitRequest) -> asyncio.Future[Swap | FitFailed]:
+    # Ctrl-C reaches the whole process group. A child inherits this mask, and leaves it to us.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return asyncio.wrap_future(pool.submit(request.run))
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _follow_parent() -> None:
+    """Make a fitting process end with the daemon, even if that is killed outright."""
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
