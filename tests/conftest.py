@@ -16,3 +16,27 @@ def recordings():
     if not os.environ.get("OMEGA_DATA"):
         pytest.skip("set OMEGA_DATA to the folder of public recordings")
     return Path(os.environ["OMEGA_DATA"]).resolve()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-skips", action="store_true", help="fail a test that skips for anything but OMEGA_DATA"
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return refuse_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return refuse_skip((yield), collector.config)
+
+
+def refuse_skip(report, config):
+    if config.getoption("no_skips") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[-1]
+        if "OMEGA_DATA" not in reason or os.environ.get("OMEGA_DATA"):
+            report.outcome, report.longrepr = "failed", f"{reason} (refused by --no-skips)"
+    return report
