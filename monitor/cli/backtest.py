@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from monitor.cli.plan import Plan
 from monitor.cli.results import Results
 from monitor.errors import InputError, suggest
+from monitor.stream.block import Block
 from monitor.stream.log import Data, End, Entry, Reference
 from monitor.stream.outputs import Alert
 from monitor.stream.rows import Readings, Rows
@@ -13,7 +14,7 @@ from monitor.stream.runner import Runner
 
 MOST_INCIDENTS_KEPT = 200
 # One reading can fill many rows of a grid, so readings go in by the handful.
-_READINGS_PER_STEP = 16_384
+_READINGS_PER_STEP = 4096
 
 
 @dataclass(slots=True)
@@ -68,9 +69,12 @@ class Backtest:
         if reference is None:
             self._fail(key, f"the reference {path} has no data for it; {suggest(key, known)}")
             return
-        absent = [name for name in reference.channels if name not in first.channels]
+        needed = reference.channels
+        if isinstance(reference, Rows):
+            needed = Block(reference.channels, reference.values).reporting()
+        absent = [name for name in needed if name not in first.channels]
         # Long-form data may name a channel only later, but a header has named them all.
-        if absent and (isinstance(first, Rows) or len(absent) == len(reference.channels)):
+        if absent and (isinstance(first, Rows) or len(absent) == len(needed)):
             others = [name for name in first.channels if name not in reference.channels]
             hint = f"{suggest(absent[0], others)} Then use --rename, or else" if others else "use"
             more = f" and {len(absent) - 1} more" if len(absent) > 1 else ""

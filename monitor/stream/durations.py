@@ -10,12 +10,22 @@ SECOND = 10**9
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+YEAR = 365 * DAY
 
-_SHOWN = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
-_WORDS = {"year": 365 * DAY, "week": 7 * DAY, "day": DAY, "hour": HOUR}
+_SHOWN = {
+    "y": YEAR,
+    "d": DAY,
+    "h": HOUR,
+    "m": MINUTE,
+    "s": SECOND,
+    "ms": 10**6,
+    "us": 10**3,
+    "ns": 1,
+}
+_WORDS = {"year": YEAR, "week": 7 * DAY, "day": DAY, "hour": HOUR}
 _WORDS |= {"minute": MINUTE, "min": MINUTE, "second": SECOND, "sec": SECOND}
 _UNITS = _SHOWN | _WORDS | {f"{word}s": size for word, size in _WORDS.items()}
-_UNITS |= {"y": 365 * DAY, "w": 7 * DAY}
+_UNITS |= {"w": 7 * DAY}
 _PART = r"(\d+(?:\.\d+)?) ?([a-z]+) ?"
 
 
@@ -25,7 +35,7 @@ def parse_duration(text: str) -> int:
     if not parts or any(unit not in _UNITS for _, unit in parts):
         raise InputError(f"{text!r} is not a duration, such as 500ms, 30s, 10m, 12h or 30d")
     length = int(sum(Decimal(number) * _UNITS[unit] for number, unit in parts))
-    if length > 100 * _UNITS["y"]:
+    if length > 100 * YEAR:
         raise InputError(f"{text!r} is longer than the limit of 100 years")
     return length
 

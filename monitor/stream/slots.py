@@ -9,8 +9,10 @@ from monitor.stream.timing import OUTAGE_INTERVALS, Counters
 # Readings travel as one int64 table with these columns, so that keeping some back is one slice.
 CHANNEL, VALUE, TIME, SLOT = range(4)
 
-# The most empty slots that are ever filled, so that no timestamp can flood a stream.
+# So that no timestamps can flood a stream: the most slots filled in one gap, and the most
+# values filled in for one batch.
 MOST_FILLED = 3600
+MOST_CELLS_FILLED = 10_000_000
 _GAPS_REMEMBERED = 64
 _NO_TIME = np.iinfo(np.int64).min
 
@@ -57,7 +59,7 @@ class Slots(msgspec.Struct):
         values[1:] = np.take_along_axis(values, source, axis=0)
         self.last_values, self.last_times = values[-1].copy(), newest[-1].copy()
 
-        counts, outages = self._spacing(slots)
+        counts, outages = self._spacing(slots, len(channels))
         ends = np.cumsum(counts) - 1
         owner = np.repeat(np.arange(len(slots)), counts)
         before = ends[owner] - np.arange(len(owner))
@@ -92,7 +94,7 @@ class Slots(msgspec.Struct):
             np.divide(total, count, out=values, where=count > 0)
         return values, times
 
-    def _spacing(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _spacing(self, slots: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Return how many rows end at each slot, and whether an outage comes before it."""
         gaps = np.diff(slots, prepend=slots[0] - 1 if self.last_slot is None else self.last_slot)
         history = np.concatenate([np.array(self.gaps, dtype=np.int64), gaps])
@@ -102,5 +104,7 @@ class Slots(msgspec.Struct):
             recent = history[: len(self.gaps) + at][-_GAPS_REMEMBERED:]
             usual = np.sort(recent)[-4] if len(recent) > 4 else MOST_FILLED
             outages[at] = gaps[at] > min(10 * usual, MOST_FILLED)
+        filled = np.cumsum(np.where(outages, 0, gaps - 1))
+        outages |= (gaps > 1) & (filled * width > MOST_CELLS_FILLED)
         self.last_slot, self.gaps = int(slots[-1]), history[-_GAPS_REMEMBERED:].tolist()
         return np.where(outages, 1, gaps), outages

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 # An onset further back than this many rows is dated by the interval.
 _TIMES_REMEMBERED = 2048
 _NEW_CHANNELS_LISTED = 100
+# So many outages, fewer than ten rows apart from the start, are a change of pace.
+_TOO_MANY_OUTAGES = 20
 
 
 class Watch(msgspec.Struct):
@@ -42,7 +44,8 @@ class Watch(msgspec.Struct):
         if held is not None:
             values, held = self._expire(values, held)
         breaks = self.pace.breaks(block, self.last_time)
-        self.outages += int(np.count_nonzero(breaks))
+        if breaks.any():
+            self._count_outages(breaks, out.notices)
         result = model.process(values, held=held, breaks=breaks)
         for event in result.events:
             row = event.row + self.offset
@@ -61,6 +64,16 @@ class Watch(msgspec.Struct):
             recent = block.times[-_TIMES_REMEMBERED:]
             self.times[np.arange(self.row - len(recent), self.row) % _TIMES_REMEMBERED] = recent
             self.last_time = int(recent[-1])
+
+    def _count_outages(self, breaks: np.ndarray, notices: list[str]) -> None:
+        rows = self.row - self.offset + np.flatnonzero(breaks)
+        early = _TOO_MANY_OUTAGES - 1 - self.outages
+        if 0 <= early < len(rows) and rows[early] < 10 * _TOO_MANY_OUTAGES:
+            notices.append(
+                "rows come much more slowly than in the reference, so windows keep restarting: "
+                "set `interval` to the feed's pace"
+            )
+        self.outages += len(rows)
 
     def _expire(self, values: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Make values missing that have been held for too long."""

@@ -133,3 +133,10 @@ def test_readings_within_lateness_give_the_same_rows_live_and_from_a_file(seed):
     for field in ("times", "values", "held", "breaks"):
         assert_array_equal(getattr(live, field), getattr(recorded, field))
     assert counters.late == 0 < counters.out_of_order
+
+
+def test_one_batch_fills_only_so_many_values(monkeypatch):
+    monkeypatch.setattr("monitor.stream.slots.MOST_CELLS_FILLED", 10_000)
+    block, _, _ = aligned([readings(*ramp(range(0, 10**6, 1000)))], "1s")
+    assert len(block) < 15_000
+    assert np.count_nonzero(~block.held) == 1000

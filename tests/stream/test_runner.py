@@ -152,3 +152,8 @@ def test_a_senders_habitual_pause_stops_raising_stale():
     for t in range(0, 9000, 900):
         run.step(Tick(int(at(t))), wide([t], pump(1)))
     assert [alert.state for alert in run.alerts] == ["firing", "resolved"] * 3
+
+
+def test_a_feed_far_slower_than_its_reference_is_reported():
+    run = driver().step(wide(range(400), pump(400)), wide(range(400, 6400, 60), pump(100, seed=1)))
+    assert ["more slowly" in notice for notice in run.notices] == [True]
