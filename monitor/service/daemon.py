@@ -52,10 +52,11 @@ async def serving(config: Config) -> AsyncIterator[Daemon]:
                 log.info("listening on %s", url)
                 yield Daemon(url, fleet, stopping)
         finally:
+            stopping.clear()
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks, timeout=DRAIN_SECONDS)
-            await _drain(fleet)
+            await _drain(fleet, stopping)
             fleet.close()
             log.info("stopped")
 
@@ -74,10 +75,12 @@ async def _tick(feeds: dict[str, Feed]) -> None:
             feed.tick(time.time_ns())
 
 
-async def _drain(fleet: Fleet) -> None:
-    """Score what was acknowledged, so that an alert in it is still logged."""
+async def _drain(fleet: Fleet, hurry: asyncio.Event) -> None:
+    """Score what was acknowledged, so that an alert in it is still logged, until a signal."""
     deadline = time.monotonic() + DRAIN_SECONDS
-    while time.monotonic() < deadline and any(s.busy for s in fleet.streams.values()):
+    while any(stream.busy for stream in fleet.streams.values()):
+        if hurry.is_set() or time.monotonic() > deadline:
+            break
         await asyncio.sleep(0.02)
     for stream in fleet.streams.values():
         if unscored := stream.queued_rows + stream.status.waiting:

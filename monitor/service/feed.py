@@ -29,8 +29,8 @@ log = logging.getLogger(__name__)
 # How many values may wait to be scored, in one stream and in all the streams of one source.
 STREAM_BACKLOG = 1_000_000
 SOURCE_BACKLOG = 32_000_000
-# How long a source may be down without an alert, unless `stale_after` is set.
-DOWN_LIMIT = MINUTE
+# How long a source may be down, or without any stream, unless `stale_after` is set.
+PATIENCE = 5 * MINUTE
 LONGEST_PAUSE_SECONDS = 30
 
 
@@ -44,6 +44,8 @@ class Feed(Health):
         self.streams: dict[str, Stream] = {}
         self.ended = False
         self._references, self._fleet = references, fleet
+        stated = block.settings.stale_after
+        self._patience = parse_duration(stated) if stated else PATIENCE
         # When it last had data, and since when it has had data without a break.
         self._heard = self._alive_since = time.time_ns()
         # Whether the daemon itself has held the source back since the last tick.
@@ -142,16 +144,16 @@ class Feed(Health):
 
     def _judge(self, now: int) -> bool:
         """Raise or resolve the source's alert. Return whether a stream's silence is its own."""
-        if self.problem is not None and not self.ended:
-            stated = self.block.settings.stale_after
-            if now - self.since > (parse_duration(stated) if stated else DOWN_LIMIT):
+        if self.problem is not None:
+            if now - self.since > self._patience:
                 self.raise_alert(now, self.since)
             return False
-        if len(self.streams) < 2 or self.ended:
+        if len(self.streams) == 1:
             self.resolve_alert(now)
-            return not self.ended
+            return True
         # When all fall silent together, the sender has died, though the connection may not say so.
-        limit = max(stream.status.stale_after for stream in self.streams.values())
+        limits = (stream.status.stale_after for stream in self.streams.values())
+        limit = max(limits, default=self._patience)
         if now - self._heard > limit:
             self.raise_alert(now, self._heard)
         else:

@@ -1,5 +1,6 @@
 """The HTTP server itself: its socket, its limits, and its replies in JSON."""
 
+import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Iterable
@@ -8,13 +9,24 @@ from typing import Any
 
 import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from monitor.errors import InputError
 
+log = logging.getLogger(__name__)
 MAX_BODY = 16 * 2**20
 # How long an open request may take once the server is stopping.
 GRACE_SECONDS = 2
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """A broken request has had its 400, and earns no traceback."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
+
+
+log.addFilter(_is_our_fault)
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -32,7 +44,7 @@ async def serve(listener: socket.socket, routes: Iterable[web.RouteDef]) -> Asyn
     """Answer requests for the length of the block, which is given the server's URL."""
     app = web.Application(middlewares=[_errors_as_json], client_max_size=MAX_BODY)
     app.add_routes(routes)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=GRACE_SECONDS)
+    runner = web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=GRACE_SECONDS)
     await runner.setup()
     try:
         site = web.SockSite(runner, listener, backlog=1024)

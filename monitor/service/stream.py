@@ -56,7 +56,7 @@ class Stream:
     @property
     def backlog(self) -> int:
         """The weight of all that is accepted but not yet scored."""
-        return self._weight + self.status.waiting * len(self.status.channels)
+        return self._weight + self._waiting
 
     @property
     def busy(self) -> bool:
@@ -68,7 +68,7 @@ class Stream:
         return self._task.done()
 
     def append(self, entry: Entry) -> None:
-        """Add to the log. All that changes the stream comes through here, in order."""
+        """Add to the log. All input to the stream comes through here, in order."""
         if self.broken:
             return
         for part in _parts(entry):
@@ -82,11 +82,21 @@ class Stream:
         if self._fit:
             self._fit.cancel()
 
+    @property
+    def _waiting(self) -> int:
+        return self.status.waiting * len(self.status.channels)
+
+    @property
+    def _saturated(self) -> bool:
+        """The runner scores at one go all that waited for its fit, so it is given only a slice."""
+        return self._fit is not None and self._waiting >= SLICE_WEIGHT
+
     async def _work(self) -> None:
         try:
             while await self._appended.wait():
-                await self._advance()
-                if not self._log:
+                if self._log and not self._saturated:
+                    await self._advance()
+                if not self._log or self._saturated:
                     self._appended.clear()
                     await asyncio.sleep(REST_SECONDS)
         except Exception as error:
@@ -121,10 +131,15 @@ class Stream:
 
     async def _learn(self, request: FitRequest) -> None:
         try:
-            self.append(await self._workers.fit(request))
+            outcome = await self._workers.fit(request)
         except Exception as error:
             log.exception("%s: the fit failed", self.name)
-            self.append(FitFailed(request.version, f"internal error: {error!r}"))
+            outcome = FitFailed(request.version, f"internal error: {error!r}")
+        # Rows wait for the fit wherever its outcome falls among them, so it may go first.
+        self._log.appendleft(outcome)
+        self._weight += _weigh(outcome)
+        self._fit = None
+        self._appended.set()
 
 
 def _weigh(entry: Entry) -> int:

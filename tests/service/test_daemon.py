@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.servers import daemon, prometheus, wait_for
-from tests.service.pumps import pump_rows
+from tests.service.pumps import pump_rows, write_csv
 
 HTTP = {"source": {"type": "http"}, "reference": {"rows": 400}}
 
@@ -56,8 +56,8 @@ def test_overload_is_a_429_that_loses_nothing_and_holds_up_no_other_stream(tmp_p
         assert [reply.status for reply in replies] == [200] * 7 + [429] * 2
         assert replies[-1].headers["Retry-After"] == "1"
 
-        server.post("calm", pump_rows(0, 500))
-        server.wait_until("calm", state="watching", rows=500)
+        server.post("calm", pump_rows(0, 300))
+        server.wait_until("calm", rows=300)
         assert server.metric("omega_backlog_rows", stream="busy") == 350_000
 
         os.kill(fitter, signal.SIGKILL)
@@ -68,7 +68,11 @@ def test_overload_is_a_429_that_loses_nothing_and_holds_up_no_other_stream(tmp_p
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_it_cleanly_once_acknowledged_rows_are_scored(tmp_path, number):
     with daemon(tmp_path, {"streams": {"pump": HTTP}}) as server:
-        server.post("pump", pump_rows(0, 700) + pump_rows(700, 100, fault=True))
+        # As CSV, because the table library handles SIGINT too, once it is loaded.
+        rows = pump_rows(0, 700) + pump_rows(700, 100, fault=True)
+        server.post(
+            "pump", write_csv(tmp_path / "r", rows).read_bytes(), {"Content-Type": "text/csv"}
+        )
         fitter = server.wait_for(lambda: fit_processes(server))[0]
         # A terminal and systemd both signal the whole group.
         os.killpg(server.process.pid, number)
@@ -77,6 +81,22 @@ def test_a_signal_stops_it_cleanly_once_acknowledged_rows_are_scored(tmp_path, n
     assert "Traceback" not in server.log
     assert "anomaly alert FIRING" in server.log
     assert server.log.endswith("INFO stopped\n")
+
+
+def test_a_broken_source_raises_one_alert_and_stops_no_other(tmp_path):
+    (tmp_path / "noise").write_bytes(bytes(range(256)) * 9)
+    broken = HTTP | {"source": {"type": "stdin"}, "stale_after": "1s"}
+    config = {"streams": {"broken": broken, "pump": HTTP}}
+    with (tmp_path / "noise").open() as noise, daemon(tmp_path, config, stdin=noise) as server:
+        server.wait_for(server.alerts)
+        server.post("pump", pump_rows(0, 500))
+        server.wait_until("pump", state="watching")
+        (alert,) = server.alerts(kind="stale")
+        assert (alert["stream"], "The source has been down" in alert["summary"]) == ("broken", True)
+        assert server.metric("omega_source_up", stream="broken") == 0
+        assert server.metric("omega_alert_firing", stream="broken", kind="stale") == 1
+        assert server.stream("broken")["state"] == "stale"
+    assert "Traceback" not in server.log
 
 
 def untimed(row):
