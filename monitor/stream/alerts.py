@@ -31,6 +31,8 @@ class Alerts(msgspec.Struct):
             onset_at=onset,
             score=float(event.score) if isfinite(event.score) else None,
             detectors=event.detectors,
+            channels=tuple(event.channels),
+            pairs=tuple(event.pairs),
             blame=event.blame,
             pair_changes=event.pair_changes,
         )

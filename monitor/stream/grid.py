@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from monitor.stream.block import Block
-from monitor.stream.durations import MINUTE, SECOND
+from monitor.stream.durations import HOUR, MINUTE, SECOND
 from monitor.stream.slots import CHANNEL, SLOT, TIME, Slots
 from monitor.stream.timing import Counters, interval_of_readings, mend
 
@@ -15,6 +15,8 @@ T = TypeVar("T", int, np.ndarray)
 _NEVER = -(2**62)
 # Start with whatever has come by now: readings that all share one time never give an interval.
 _MOST_EARLY_READINGS = 200_000
+# Waiting delays every alert, so a longer lag than this is not waited for unless the user says so.
+_LONGEST_LAG_LEARNED = 5 * MINUTE
 
 
 class Grid(msgspec.Struct):
@@ -32,6 +34,8 @@ class Grid(msgspec.Struct):
     latest: int | None = None
     first_open: int = _NEVER
     next_try: int = 0
+    # For recent batches that lagged: the data's clock then, and by how much.
+    lags: list[tuple[int, int]] = []
     # The arrival since which readings have come, but none has moved the data's clock on.
     stuck_since: int | None = None
     # Readings as they came, not yet placed: before the start, or behind a time that is in doubt.
@@ -138,6 +142,15 @@ class Grid(msgspec.Struct):
         readings[:, TIME], readings[:, SLOT] = times, np.maximum(slots, first_open)
         self.latest, self.first_open = int(newest[-1]), int(first_open[-1])
         self._keep(readings)
+        self._note_lag(self.latest, newest - times)
+
+    def _note_lag(self, now: int, lags: np.ndarray) -> None:
+        lag = int(lags.max(initial=0, where=lags <= _LONGEST_LAG_LEARNED))
+        if lag > 2 * SECOND:
+            # Keep the longest, so that a run of small lags does not push them out.
+            self.lags = sorted([*self.lags, (now, lag)], key=lambda noted: noted[::-1])[-16:]
+        if self.lags:
+            self.lags = [(then, lag) for then, lag in self.lags if abs(now - then) < HOUR]
 
     def _keep(self, readings: np.ndarray) -> None:
         if len(readings):
@@ -155,4 +168,6 @@ class Grid(msgspec.Struct):
     def _lateness(self, interval: int) -> int:
         if self.lateness is not None:
             return self.lateness
-        return min(max(2 * interval, 5 * SECOND), MINUTE)
+        # A lag seen three times is the feed's habit, as when two gateways send in turn.
+        habit = self.lags[-3][1] * 5 // 4 if len(self.lags) >= 3 else 0
+        return max(min(2 * interval, MINUTE), 5 * SECOND, habit)

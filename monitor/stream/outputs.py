@@ -36,21 +36,18 @@ class Alert:
     ended_at: int | None = None
     score: float | None = None
     detectors: tuple[str, ...] = ()
+    # Most to blame first.
+    channels: tuple[str, ...] = ()
+    pairs: tuple[tuple[str, str], ...] = ()
     blame: tuple[Blame, ...] = ()
     pair_changes: tuple[PairChange, ...] = ()
-
-    @property
-    def channels(self) -> list[str]:
-        """The channels at fault, most to blame first."""
-        return [blame.channel for blame in self.blame]
 
     def to_json(self) -> dict[str, Any]:
         """Return the alert as users see it: times in RFC 3339, and null for NaN."""
         record = msgspec.json.decode(msgspec.json.encode(self))
         for key in ("started_at", "onset_at", "ended_at"):
             record[key] = None if record[key] is None else format_time(record[key])
-        pairs = [list(pair.channels) for pair in self.pair_changes]
-        return record | {"channels": self.channels, "pairs": pairs}
+        return record
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ import pytest
 import monitor
 from monitor.cli.main import main
 from monitor.stream.durations import format_time
+from tests.servers import daemon
 from tests.stream.drive import NAMES, at, pump
 
 FAULTY = pump(1000, fault=(700, 800))
@@ -76,6 +77,25 @@ def test_a_reference_file_long_form_and_a_duration_all_give_the_same_verdicts():
         assert [(s["time"], s["alarm"]) for s in scores] == [
             (s["time"], s["alarm"]) for s in expected
         ]
+
+
+def test_the_daemon_raises_the_alerts_that_the_scan_did(tmp_path):
+    stream = {"source": {"type": "http"}, "reference": {"rows": 200}, "interval": "2s"}
+    records = [
+        {"time": stamp(t), name: value}
+        for t, row in enumerate(FAULTY.tolist())
+        for name, value in zip(NAMES, row, strict=True)
+    ]
+    # Each is up to three seconds out of order, and each request is sent twice.
+    order = np.argsort(np.arange(3000) + np.random.default_rng(0).uniform(0, 9, 3000))
+    with daemon(tmp_path, {"streams": {"p7": stream | {"aggregate": "mean"}}}) as live:
+        for part in np.split(order, 20):
+            replies = [live.post("p7", [records[i] for i in part]).body for _ in range(2)]
+            assert [reply["duplicate"] for reply in replies] == [0, 150]
+        (alert,) = live.wait_for(lambda: live.alerts(state="resolved"))
+    _, (_, expected) = scan(f"pump.csv --config monitor-{live.port}.yaml")
+    for key in ("id", "started_at", "ended_at", "summary"):
+        assert alert[key] == expected[key]
 
 
 def test_without_times_it_counts_rows():

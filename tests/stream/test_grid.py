@@ -140,3 +140,13 @@ def test_one_batch_fills_only_so_many_values(monkeypatch):
     block, _, _ = aligned([readings(*ramp(range(0, 10**6, 1000)))], "1s")
     assert len(block) < 15_000
     assert np.count_nonzero(~block.held) == 1000
+
+
+def test_lateness_grows_to_cover_gateways_that_send_in_turn():
+    feed = [
+        readings(*[(t, name, t) for t in range(start, start + 30)])
+        for start in range(0, 600, 30)
+        for name in "ab"
+    ]
+    block, _, _ = aligned(feed, "1s")
+    assert block.values[90:].tolist() == [[t, t] for t in range(90, 600)]

@@ -124,7 +124,7 @@ def test_slow_channels_hold_quietly_until_silent_far_longer_than_ever():
     values = dict(zip(run.runner.status().channels, run.all("values").T, strict=True))
     assert (values["valve"] == 1).all()
     assert np.flatnonzero(np.isnan(values["oil"])).tolist() == list(range(1081, 1500))
-    assert [(alert.kind, alert.channels) for alert in run.alerts] == [("sensor", ["oil"])]
+    assert [(alert.kind, alert.channels) for alert in run.alerts] == [("sensor", ("oil",))]
     assert run.alerts[0].row >= 1081
 
 
