@@ -80,7 +80,7 @@ class Backtest:
             more = f" and {len(absent) - 1} more" if len(absent) > 1 else ""
             self._fail(
                 key,
-                f"{absent[0]!r}{more} of the reference {path} is not here; "
+                f"it lacks {absent[0]!r}{more} of the reference {path}; "
                 f"{hint} --ignore to leave it out",
             )
         self._step(key, Reference((reference,)))

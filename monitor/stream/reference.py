@@ -11,7 +11,7 @@ from monitor.stream.block import Block, Pile, join
 from monitor.stream.durations import MINUTE, parse_duration
 from monitor.stream.log import Data
 from monitor.stream.rows import Readings, Rows
-from monitor.stream.settings import ReferenceSettings
+from monitor.stream.settings import ReferenceSettings, check_duration
 from monitor.stream.timing import pace_of_rows
 
 # Learning from the feed ends here, whatever was asked for: 400 MB of values.
@@ -22,6 +22,7 @@ def align(
     batches: Iterable[Rows | Readings], interval: str | None = None, aggregate: str = "last"
 ) -> Rows:
     """Return recorded batches as the rows that a stream would make of them."""
+    check_duration("interval", interval)
     block = align_all(batches, Aligner.new(interval, None, aggregate))
     return Rows(block.channels, block.values, block.times)
 

@@ -23,12 +23,14 @@ class ReferenceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknow
     def __post_init__(self) -> None:
         if [self.file, self.rows, self.duration].count(None) != 2:
             raise InputError("a reference needs exactly one of file, rows and duration")
+        if self.file == "":
+            raise InputError("the name of the reference file is empty")
         if self.rows is not None and self.rows < MIN_REFERENCE_ROWS:
             raise InputError(
                 f"a reference of {self.rows} rows is too short to learn from: "
                 f"it needs at least {MIN_REFERENCE_ROWS}"
             )
-        _check_duration("duration", self.duration)
+        check_duration("duration", self.duration)
 
 
 class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -53,11 +55,11 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     pairs: tuple[tuple[str, str], ...] | None = None
 
     def __post_init__(self) -> None:
-        _check_duration("interval", self.interval)
-        _check_duration("lateness", self.lateness, least=0)
-        _check_duration("stale_after", self.stale_after)
-        _check_duration("false_alarm_every", self.false_alarm_every)
-        _check_duration("for", self.for_, least=0)
+        check_duration("interval", self.interval)
+        check_duration("lateness", self.lateness, least=0)
+        check_duration("stale_after", self.stale_after)
+        check_duration("false_alarm_every", self.false_alarm_every)
+        check_duration("for", self.for_, least=0)
         self.for_engine(parse_duration(self.interval) if self.interval else None)
 
     @property
@@ -85,7 +87,8 @@ def _rows(amount: int | str | None, interval: int | None) -> int | None:
     return max(1, -(-parse_duration(amount) // interval)) if interval else None
 
 
-def _check_duration(name: str, value: int | str | None, least: int = 1) -> None:
+def check_duration(name: str, value: int | str | None, least: int = 1) -> None:
+    """Raise InputError if a setting is text, but no duration of at least `least` nanoseconds."""
     if not isinstance(value, str):
         return
     try:

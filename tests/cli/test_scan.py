@@ -137,6 +137,8 @@ def test_a_configured_stream_is_scanned_with_its_own_settings(tmp_path, capsys):
         ("pump.csv --reference-rows 400 --scores pump.csv", "already uses that file"),
         ("pump.csv --reference-rows 400 --alerts no/a.jsonl", "there is no folder"),
         ("pump.csv --reference-rows 400 --false-alarm-every often", "not a duration"),
+        ("pump.csv --reference=", "is empty"),
+        ("pump.csv --reference-rows 400 --interval 1us", "far too short"),
         ("plain.csv --reference-rows 400 --for 1m", "no times"),
         ("plain.csv --reference-duration 1h", "no times"),
     ],
