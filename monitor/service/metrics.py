@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
@@ -13,8 +14,9 @@ from monitor.stream.durations import SECOND
 from monitor.stream.outputs import KINDS, StreamStatus
 
 STATES = ("learning", "watching", "stale", "failed")
-# With the rest, and the source's own, this keeps a stream within 40 series.
 MAX_PAIRS = 10
+# With its source's two, a stream has at most 40 series. Pairs come last, and give way.
+MAX_SERIES = 38
 
 # A name that ends in _total is a counter's, and any other a gauge's.
 HELP = {
@@ -60,7 +62,7 @@ class Scrape(Collector):
         samples = self._sources + [
             (name, stream.labels | labels, value)
             for stream in self._streams
-            for name, labels, value in _stream_samples(stream)
+            for name, labels, value in islice(_stream_samples(stream), MAX_SERIES)
         ]
         for name, labels, value in samples:
             # A score that is not known is left out, and never shown as zero.
