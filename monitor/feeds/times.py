@@ -25,7 +25,8 @@ _STAMP = re.compile(
     (?: (?:t|[,\s_-]+|(?<=^\d{8})) (?P<hour>\d\d?) (?:[:.]?(?P<minute>\d\d))?
         (?:[:.]?(?P<second>\d\d) (?:[.,:](?P<fraction>\d+))?)?
         \s?(?P<half>[ap]m)?
-        \s?(?P<utc>z|utc|gmt)? (?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)? )?""",
+        \s?(?:(?P<utc>z|utc|gmt)|(?P<zone>(?-i:[A-Z]{2,3}T)))?
+        (?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)? )?""",
     re.IGNORECASE | re.VERBOSE,
 )
 
@@ -35,10 +36,11 @@ class Stamp(NamedTuple):
 
     wall: int
     offset: int | None
+    zone: str | None = None
 
 
 class AmbiguousDate(InputError):
-    """A date such as 01/02/2027, read without `day_first`."""
+    """A date such as 01/02/2027, read without `day_first`, or one in CST without `timezone`."""
 
 
 def _order(match: re.Match[str], day_first: bool | None) -> str | None:
@@ -76,7 +78,7 @@ def is_stamp(text: str) -> bool:
 def stamp_format(text: str, day_first: bool | None) -> str | None:
     """Return the strftime format in which a date is written, for reading many like it."""
     match = _STAMP.fullmatch(text)
-    if not match or match["compact"] or not (order := _order(match, day_first)):
+    if not match or match["compact"] or match["zone"] or not (order := _order(match, day_first)):
         return None
     if match["hour"] and not match["minute"]:
         return None  # Polars takes no hour without its minute.
@@ -122,7 +124,7 @@ def parse_stamp(text: str, day_first: bool | None = None) -> Stamp | None:
     seconds = (day - _EPOCH).days * 86400 + hour * 3600 + minute * 60 + second
     wall = seconds * SECOND + int((match["fraction"] or "")[:6].ljust(9, "0"))
     if not (match["sign"] or match["utc"]):
-        return Stamp(wall, None)
+        return Stamp(wall, None, match["zone"])
     return Stamp(wall, (-1 if match["sign"] == "-" else 1) * (hours * 60 + minutes) * 60 * SECOND)
 
 
@@ -133,6 +135,10 @@ def parse_epoch(text: str) -> int | None:
     count = Decimal(text)
     time = next((int(count * unit) for bound, unit in EPOCH_UNITS if count < bound), 2**63)
     return time if time < 2**63 else None
+
+
+def _offset(local: datetime) -> int:
+    return int((local.utcoffset() or timedelta()).total_seconds()) * SECOND
 
 
 class Clock:
@@ -152,19 +158,23 @@ class Clock:
             if (time := parse_epoch(text)) is None:
                 raise InputError(f"{text[:40]!r} is not a time")
             return time
+        if stamp.zone:
+            for local in self._folds(stamp.wall):
+                if local.tzname() == stamp.zone:
+                    return stamp.wall - _offset(local)
+            raise AmbiguousDate(f"{text!r} is not in {self.zone.key}; set timezone to its zone")
         if stamp.offset is None:
             return self.localize(stamp.wall, series)
         return stamp.wall - stamp.offset
 
+    def _folds(self, wall: int) -> list[datetime]:
+        local = _EPOCH + timedelta(seconds=wall // SECOND)
+        return [local.replace(tzinfo=self.zone, fold=fold) for fold in (0, 1)]
+
     def localize(self, wall: int, series: str = "") -> int:
         """Turn local time into UTC. Each series goes through a repeated hour by itself."""
         self.hourly &= wall % HOUR == 0
-        local = (_EPOCH + timedelta(seconds=wall // SECOND)).replace(tzinfo=self.zone)
-        first, second = (
-            wall
-            - int((local.replace(fold=fold).utcoffset() or timedelta()).total_seconds()) * SECOND
-            for fold in (0, 1)
-        )
+        first, second = (wall - _offset(local) for local in self._folds(wall))
         if first >= second:
             return first
         direction = -1 if self.newest_first else 1

@@ -11,13 +11,16 @@ _ABSENT = re.compile(
     r"|-+|\?+|#.*|null|none|nil|nan|n/?a|n\.a\.|unavailable|unknown|undefined|no data|bad\b.*"
     r"|i/o timeout|error|[-+]?inf(inity)?"
 )
-_GOOD = re.compile(r"good.*|ok|true|192")
+_GOOD = re.compile(r"(.*status)?good.*|ok\b.*|true|192")
 _FLAG_WORD = re.compile(r"(good|bad|uncertain|questionable).*")
 _PREFIXES = {"": 1.0, "n": 1e-9, "μ": 1e-6, "m": 1e-3, "h": 1e2, "k": 1e3, "M": 1e6, "G": 1e9}
+_DASHES = str.maketrans("−–—‐", "----")
+# Two digits together make a tag such as 10FT101, and no unit.
+_UNIT = r"(?:[^\W\d_]|[°%‰$€£/])(?:[^\W\d_]|[°%/^·*-]|(?<!\d)\d(?!\d)){0,11}"
 _QUANTITY = {
     point: re.compile(
         rf"([-+]?)((?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{point}]\d*)?|[{point}]\d+)"
-        r"([eE][-+]?\d+)?(-?) ?((?:[^\W\d]|[°%‰$€£/])\S{0,11})?"
+        rf"([eE][-+]?\d+)?(-?) ?({_UNIT})?"
     )
     for point, group in (".,", ",.")
 }
@@ -30,7 +33,7 @@ def word(cell: object) -> str:
 
 def quantity(text: str, decimal: str = ".") -> tuple[float, str] | None:
     """Split text such as "1,020.5 kW" into its number and its unit, which may be empty."""
-    text = unicodedata.normalize("NFKC", text).strip().replace("−", "-")
+    text = unicodedata.normalize("NFKC", text).strip().translate(_DASHES)
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
     if not (match := _QUANTITY[decimal].fullmatch(text)):

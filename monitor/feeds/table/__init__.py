@@ -4,7 +4,8 @@
 is, `convert` turns cells into arrays, and `reader` puts those in order and hands them over.
 """
 
-from monitor.feeds.table.reader import Batch, Table, open_table
+from monitor.feeds.table.block import Batch
+from monitor.feeds.table.reader import Table, open_table
 from monitor.feeds.table.summary import Summary
 from monitor.feeds.table.whole import load, parse_csv, read
 

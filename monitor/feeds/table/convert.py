@@ -1,9 +1,6 @@
-"""Turns blocks of cells into arrays, and those into batches for each stream."""
+"""Turns blocks of cells into arrays, with the times, flags and names applied."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -11,79 +8,24 @@ import polars as pl
 from monitor.errors import InputError, suggest
 from monitor.feeds.names import Names, matches, tidy
 from monitor.feeds.reading import ReadSettings
+from monitor.feeds.table.block import Block, is_newest_first
 from monitor.feeds.table.header import LINE
 from monitor.feeds.table.layout import Layout, find_layout
 from monitor.feeds.table.numbers import Numbers
-from monitor.feeds.table.stamps import NO_TIME, Stamps
+from monitor.feeds.table.stamps import Stamps
 from monitor.feeds.table.summary import Summary, few
 from monitor.feeds.times import Clock
-from monitor.stream.rows import Readings, Rows
 
 MAX_NAMES = 10_000
 
 
-@dataclass(frozen=True, slots=True)
-class Batch:
-    """Data for one stream. `extra` has the columns that were asked for, as text, row by row."""
-
-    stream: str
-    data: Rows | Readings
-    extra: dict[str, np.ndarray] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, slots=True)
-class Block:
-    """Rows of all streams. `index` says whose each reading is in long form, and is else None."""
-
-    places: tuple[tuple[str, str], ...]
-    lines: np.ndarray
-    values: np.ndarray
-    times: np.ndarray | None
-    index: np.ndarray | None
-    extra: dict[str, np.ndarray]
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        times, index = (None if part is None else part[rows] for part in (self.times, self.index))
-        extra = {name: column[rows] for name, column in self.extra.items()}
-        return type(self)(self.places, self.lines[rows], self.values[rows], times, index, extra)
-
-    def batches(self) -> list[Batch]:
-        streams = defaultdict(list)
-        for j, (stream, _) in enumerate(self.places):
-            streams[stream].append(j)
-        batches = []
-        for stream, own in streams.items():
-            channels = tuple(self.places[j][1] for j in own)
-            if self.index is None:
-                values = self.values if len(streams) == 1 else self.values[:, own]
-                batches.append(Batch(stream, Rows(channels, values, self.times), self.extra))
-            elif len(part := self[np.isin(self.index, own)]):
-                index = np.searchsorted(own, np.asarray(part.index))
-                batches.append(
-                    Batch(stream, Readings(channels, index, part.values, part.times), part.extra)
-                )
-        return batches
-
-
-def join(blocks: Sequence[Block]) -> Block:
-    """Make one block of many. Later blocks may know more channels than earlier ones."""
-    places = tuple(dict.fromkeys(place for block in blocks for place in block.places))
-    lines = np.concatenate([block.lines for block in blocks])
-    times = [block.times for block in blocks if block.times is not None]
-    index = [block.index for block in blocks if block.index is not None]
-    if index:
-        values = np.concatenate([block.values for block in blocks])
-    else:
-        values, start = np.full((len(lines), len(places)), np.nan), 0
-        for block in blocks:
-            values[start : start + len(block), list(map(places.index, block.places))] = block.values
-            start += len(block)
-    extra = {name: np.concatenate([b.extra[name] for b in blocks]) for name in blocks[0].extra}
-    joined = (np.concatenate(parts) if parts else None for parts in (times, index))
-    return Block(places, lines, values, next(joined), next(joined), extra)
+def _totals(cells: pl.DataFrame) -> dict[int, str]:
+    """Find a spreadsheet's summary rows. In a table with times, they fail for having none."""
+    first = next((column for column in cells if column.name != LINE), None)
+    if first is None or first.dtype != pl.String:
+        return {}
+    found = first.str.contains(r"(?i)^\s*(totals?|sum|average|mean):?\s*$")
+    return dict.fromkeys(found.arg_true(), "a summary of other rows")
 
 
 class Converter:
@@ -103,7 +45,11 @@ class Converter:
     @property
     def numeric(self) -> set[str]:
         """The columns that Polars may read as plain floats."""
-        return set(self.layout.values) - set(self._extra) if self._numbers.decimal != "," else set()
+        return set(self.layout.values) - set(self._extra)
+
+    @property
+    def decimal(self) -> str | None:
+        return self._numbers.decimal
 
     def plan(self, sample: pl.DataFrame, separator: str | None) -> None:
         """Decide what the columns are. Call it again when the sample has grown."""
@@ -111,7 +57,10 @@ class Converter:
         for name in self._extra:
             if name not in sample.columns:
                 raise InputError(f"no column {name!r}; {suggest(name, sample.columns)}")
-        self.layout = layout = find_layout(sample, self._settings)
+        layout = find_layout(sample, self._settings)
+        if self._places and layout.keys != self.layout.keys:
+            self._places, self._index = {}, {}
+        self.layout = layout
         self._numbers.separator = separator
         self._seen.update(sample.columns)
         self._summary.left_out.update(layout.left_out)
@@ -121,15 +70,19 @@ class Converter:
             self._clock.newest_first = is_newest_first(times)
 
     def convert(self, cells: pl.DataFrame) -> Block:
-        keys, times, lines = self._keys(cells), None, cells[LINE].to_numpy()
+        keys, times = self._keys(cells), None
         if self.layout.times:
             times, problems = self._stamps.parse(cells, keys)
+        else:
+            problems = _totals(cells)
+        if problems:
+            keep = np.ones(len(cells), bool)
             for i, reason in problems.items():
-                self._summary.reject(int(lines[i]), reason)
-            if problems:
-                keep = times != NO_TIME
-                cells, times, lines = cells.filter(keep), times[keep], lines[keep]
-                keys = self._keys(cells)
+                self._summary.reject(cells[LINE][i], reason)
+                keep[i] = False
+            cells, times = cells.filter(keep), None if times is None else times[keep]
+            keys = self._keys(cells)
+        lines = cells[LINE].to_numpy()
         extra = {
             name: cells[name].cast(pl.String).fill_null("").str.strip_chars().to_numpy()
             for name in self._extra
@@ -182,7 +135,7 @@ class Converter:
             values[values == code] = np.nan
         for flag in self.layout.flags:
             columns = [j for j, name in enumerate(names) if name in (flag.columns or names)]
-            values[np.ix_(flag.bad(cells), columns)] = np.nan
+            values[np.ix_(flag.bad(cells), np.array(columns, int))] = np.nan
         return values, parsed
 
     def _long(self, cells: pl.DataFrame, keys: pl.Series, rows: Block) -> Block:
@@ -192,7 +145,7 @@ class Converter:
         for line in cells[LINE].filter(keys == ""):
             self._summary.reject(line, "no name")
         for j, column in enumerate(columns):
-            names = keys + f".{column}" if len(columns) > 1 else keys
+            names = keys + f".{column}" if self.layout.suffixed else keys
             values[:, j : j + 1], parsed = self._values(cells, [column], names)
             value = pl.col("value")
             tally = pl.DataFrame({"name": names, "value": parsed[column]}).filter(keys != "")
@@ -205,8 +158,8 @@ class Converter:
                 if self._admit(tidy(name), text)
             }
             index[:, j] = names.replace_strict(admitted, default=-1, return_dtype=pl.Int64)
-        row, j = np.nonzero(index >= 0)
-        rows, values, index = rows[row], values[row, j], index[row, j]
+        row, place = np.nonzero(index >= 0)
+        rows, values, index = rows[row], values[row, place], index[row, place]
         gaps = np.bincount(index[np.isnan(values)], minlength=len(self._places)).tolist()
         self._summary.missing.update(dict(zip(self._places.values(), gaps, strict=True)))
         return Block(tuple(self._places), rows.lines, values, rows.times, index, rows.extra)
@@ -227,7 +180,3 @@ class Converter:
         self._summary.left_out.pop(name, None)
         self._summary.saw_channel(*place)
         return True
-
-
-def is_newest_first(times: np.ndarray) -> bool:
-    return bool(np.count_nonzero(times[1:] < times[:-1]) > np.count_nonzero(times[1:] > times[:-1]))

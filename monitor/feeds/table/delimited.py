@@ -40,6 +40,11 @@ def find_separator(lines: list[str]) -> str:
     return best if values(best := max("\t;|, ", key=values))[0] else ","
 
 
+def _points(frame: pl.DataFrame) -> int:
+    """Count the points in the cells that were read as text."""
+    return sum(frame.select(pl.col(pl.String).str.count_matches(".", literal=True).sum()).row(0))
+
+
 class Delimited:
     """Turns whole lines below a header into frames of cells, each with its line number."""
 
@@ -49,24 +54,39 @@ class Delimited:
         self._separator, self._header, self._summary = separator, header, summary
         self._line = header.start + 1
         self.unfinished: list[str] = []
+        self._later_header: list[str] | None = None
         rows = [row for row in head[header.start :] if filled(row) and not is_comment(row)]
-        short = sum(len(row) < len(header.names) for row in rows)
+        values = [
+            j
+            for row in rows[:20] + rows[-20:]
+            for j, cell in enumerate(row)
+            if kind(cell) not in ("text", "empty")
+        ]
+        self._least = min(len(header.names), max(values, default=0) + 1)
         # Some writers drop the empty cells at a row's end. Elsewhere a short row is a broken one.
-        self._ragged = short == len(rows) or short >= max(3, len(rows) / 10)
+        if sum(len(row) < self._least for row in rows) >= max(3, len(rows) / 10):
+            self._least = 1
 
-    def cells(self, text: bytes, numeric: Collection[str], final: bool) -> pl.DataFrame:
+    def cells(self, text: bytes, numeric: Collection[str], comma: bool) -> pl.DataFrame:
         """Columns in `numeric` come as floats if all their cells are plain numbers."""
-        if self._separator != " " and not self.unfinished:
+        if self._separator != " " and not self.unfinished and not self._later_header:
             for floats in (numeric, ()) if numeric else ((),):
                 with suppress(pl.exceptions.PolarsError):
-                    if (frame := self._regular(text, floats)) is not None:
+                    if (frame := self._regular(text, floats, comma and bool(floats))) is not None:
                         return frame
                     break
-        rows = list(self._rows(self.unfinished + text.decode().split("\n")[:-1], final))
+        return self._one_by_one(text.decode().split("\n")[:-1], final=False)
+
+    def finish(self) -> pl.DataFrame:
+        """Return the lines that were held back for a quote that never closed."""
+        return self._one_by_one([], final=True)
+
+    def _one_by_one(self, lines: list[str], final: bool) -> pl.DataFrame:
+        rows = list(self._rows(self.unfinished + lines, final))
         schema = {LINE: pl.Int64} | dict.fromkeys(self._header.names, pl.String)
         return pl.DataFrame(rows, schema, orient="row")
 
-    def _regular(self, text: bytes, floats: Collection[str]) -> pl.DataFrame | None:
+    def _regular(self, text: bytes, floats: Collection[str], comma: bool) -> pl.DataFrame | None:
         names, separator = self._header.names, self._separator.encode()
         schema = {name: pl.Float64 if name in floats else pl.String for name in [*names, _SURPLUS]}
         # Polars takes the width from the first line, so it is given one with room for a surplus.
@@ -76,7 +96,11 @@ class Delimited:
             separator=self._separator,
             schema=schema,
             infer_schema_length=1,
+            decimal_comma=comma,
         )[1:]
+        if comma and text.count(b".") != _points(frame):
+            # Polars would take the point in 1.234 for a decimal one.
+            return self._regular(text, (), comma=False)
         first = frame[names[0]]
         if (
             frame[_SURPLUS].count()
@@ -94,28 +118,46 @@ class Delimited:
 
     def _has_notes(self, first: pl.Series) -> bool:
         """Look for comments, lines of spaces and repeats of the header."""
-        repeats = (first == self._header.cells[0]).any() if self._header.cells else False
+        repeats = first.is_in([cell for cell in self._header.cells if kind(cell) == "text"]).any()
         return repeats or first.str.contains(r"^\s*(#|//|$)").any()
 
     def _all_full(self, text: bytes, rows: int) -> bool:
         expected = rows * (len(self._header.names) - 1)
-        return self._ragged or text.count(self._separator.encode()) == expected
+        return self._least == 1 or text.count(self._separator.encode()) == expected
 
     def _rows(self, lines: list[str], final: bool) -> Iterator[list[object]]:
-        width, self.unfinished, i = len(self._header.names), [], 0
+        self.unfinished, i = [], 0
         while i < len(lines):
             span = self._span(lines, i)
             if span is None and not final:
                 self.unfinished = lines[i:]
                 return
             row = split("\n".join(lines[i : i + (span or 1)]), self._separator)
-            if filled(row) and not is_comment(row) and row[:width] != self._header.cells:
-                if filled(row) > width or (len(row) < width and not self._ragged):
-                    self._summary.reject(self._line, f"expected {width} cells, found {len(row)}")
-                else:
-                    yield [self._line, *row[:width], *[None] * (width - len(row))]
+            if filled(row) and not is_comment(row) and (cells := self._fit(row)):
+                yield [self._line, *cells]
             i += span or 1
             self._line += span or 1
+
+    def _fit(self, row: list[str]) -> list[str | None] | None:
+        """Return a row's cells in the order of the first header, or None if it is not data."""
+        first, later = self._header.cells, self._later_header
+        if first and (row[0] in first or row[-1] in first) and self._is_header(row):
+            self._later_header = None if row[: filled(row)] == first[: filled(first)] else row
+            new = (cell for cell in row if cell.strip() and cell not in first)
+            self._summary.left_out |= dict.fromkeys(new, "not in the first header")
+            return None
+        width = len(later or self._header.names)
+        if filled(row) > width or len(row) < (filled(later) if later else self._least):
+            self._summary.reject(self._line, f"expected {width} cells, found {len(row)}")
+            return None
+        if later:
+            return list(map(dict(zip(later, row, strict=False)).get, first))
+        return [*row[:width], *[None] * (width - len(row))]
+
+    def _is_header(self, row: list[str]) -> bool:
+        """A logger that starts again writes its header again, perhaps with other columns."""
+        known = sum(cell in self._header.cells and kind(cell) == "text" for cell in row)
+        return 2 * known > filled(row) or row == self._header.cells
 
     def _span(self, lines: list[str], i: int) -> int | None:
         """Count a record's lines, since quotes may hold line breaks. None: it is unfinished."""

@@ -11,22 +11,24 @@ import charset_normalizer
 import polars as pl
 
 from monitor.errors import InputError, suggest
-from monitor.feeds.names import tidy
 from monitor.feeds.table.delimited import Delimited, find_separator, head_lines, split
-from monitor.feeds.table.header import HEAD_ROWS, LINE, filled, find_header, kind
+from monitor.feeds.table.header import HEAD_ROWS, LINE, column_name, filled, find_header, is_record
 from monitor.feeds.table.records import json_array, json_lines
 from monitor.feeds.table.summary import Summary
 
 BLOCK_BYTES = 8 << 20
+MAX_LINE_BYTES = 4 << 20
 MAX_LOADED_BYTES = 256 << 20
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
 class Cells:
     """Iterates over frames with named columns and line numbers.
 
     `live` input is passed on as soon as a line is whole. `names` are the header's, and may be set
-    beforehand for text that has lost its header. `numeric` may be set to speed up later blocks.
+    beforehand for text that has lost its header. Setting `numeric` and `decimal` speeds up later
+    blocks.
     """
 
     def __init__(
@@ -36,15 +38,22 @@ class Cells:
         self.path: Path | None = None
         self.names: list[str] | None = None
         self.numeric: Collection[str] = ()
+        self.decimal: str | None = None
         self.separator: str | None = None
         self.progress: float | None = None
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        first = next(self._chunks, b"")
+        first = b""
+        for chunk in self._chunks:
+            first += chunk
+            if b"\n" in first or len(first) > 1000:
+                break
+        if self._live and first.startswith((b"\x1f\x8b", b"PAR1\x15", *_WORKBOOKS)):
+            raise InputError("only plain text can be read while it is being written")
         chunks = chain([first], self._chunks)
         if first.startswith(b"PAR1\x15"):
             yield from self._parquet(self.path or io.BytesIO(_whole(chunks)))
-        elif first.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        elif first.startswith(_WORKBOOKS):
             yield self._workbook(_whole(chunks))
         elif first:
             yield from self._text(_utf8(first, chunks))
@@ -55,12 +64,9 @@ class Cells:
         if re.match(rb"\s*\[\s*\{", first):
             yield json_array(_whole(texts), self._summary)
         elif re.match(rb'(\s*(#|//).*\n)*\s*\{\s*["}]', first):
-            line = 1
-            for text in _whole_lines(texts):
-                yield json_lines(text, line, self._summary)
-                line += text.count(b"\n")
+            yield from json_lines(_whole_lines(texts, self._live), self._summary)
         else:
-            yield from self._delimited(_whole_lines(texts))
+            yield from self._delimited(_whole_lines(texts, self._live))
 
     def _delimited(self, texts: Iterator[bytes]) -> Iterator[pl.DataFrame]:
         head, header = b"", None
@@ -70,20 +76,20 @@ class Cells:
             rows = [split(line, separator) for line in lines]
             full = len(rows) == HEAD_ROWS
             last = next((row for row in reversed(rows) if filled(row)), [])
-            if full or not self._live or {"number", "time"} & set(map(kind, last)):
+            if full or not self._live or is_record(last):
                 header = find_header(rows, self.names)
             if header or full:
                 break
         if header is None:
-            if (head.strip() and not self._live) or head.count(b"\n") >= HEAD_ROWS:
+            if head.strip():
                 raise InputError("found no rows of numbers")
             return
         self.names = header.names
         table = Delimited(separator, header, rows, self._summary)
         for text in chain([head.split(b"\n", header.start)[-1]], texts):
-            yield table.cells(text, self.numeric, final=False)
+            yield table.cells(text, self.numeric, self.decimal == ",")
         if table.unfinished:
-            yield table.cells(b"", (), final=True)
+            yield table.finish()
 
     def _parquet(self, source: Path | io.BytesIO) -> Iterator[pl.DataFrame]:
         try:
@@ -141,7 +147,7 @@ def _typed(frame: pl.DataFrame, first_line: int) -> pl.DataFrame:
             column = pl.Series(column.name, ["(nested)"]).new_from_index(0, len(frame))
         elif not column.dtype.is_numeric() and column.dtype != pl.Datetime:
             column = column.cast(pl.String)
-        columns[tidy(column.name)] = column
+        columns[column_name(column.name)] = column
     return pl.DataFrame(columns)
 
 
@@ -161,8 +167,9 @@ def _utf8(first: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Recode text as UTF-8 with plain line ends."""
     end = first.rfind(b"\n", 0, 1 << 16) + 1 or 1 << 16
     sample = first[: end + end % 2 * (b"\0" in first[:end])]
-    guess = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10).best()
-    if guess is None or len(re.findall(r"[\0-\10\16-\31]", str(guess))) > 1 + len(sample) / 50:
+    guesses = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10)
+    guess = min(guesses, key=lambda each: each.encoding != "utf_8", default=None)
+    if guess is None or len(re.findall(r"[\0-\10\16-\31]", str(guess)[:500])) > 10:
         raise InputError("is binary, and neither text, Parquet nor a workbook")
     encoding = "utf_8_sig" if guess.encoding == "utf_8" else guess.encoding
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("replace"), True)
@@ -170,14 +177,16 @@ def _utf8(first: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield decoder.decode(chunk).encode()
 
 
-def _whole_lines(texts: Iterator[bytes]) -> Iterator[bytes]:
-    rest = b""
+def _whole_lines(texts: Iterator[bytes], live: bool) -> Iterator[bytes]:
+    """Unless text is live, a block waits for the next, so that a last open line can join it."""
+    held = b""
     for text in texts:
-        if end := text.rfind(b"\n") + 1:
-            yield rest + memoryview(text)[:end]
-            rest = b""
-        rest += text[end:]
-        if len(rest) > BLOCK_BYTES:
-            raise InputError(f"has a line longer than {BLOCK_BYTES >> 20} MB")
-    if rest:
-        yield rest + b"\n"
+        if live:
+            held, text = held + text, b""
+        if end := held.rfind(b"\n") + 1:
+            yield held[:end]
+        if len(held) - end > MAX_LINE_BYTES:
+            raise InputError(f"has a line longer than {MAX_LINE_BYTES >> 20} MB")
+        held = held[end:] + text
+    if held:
+        yield held if held.endswith(b"\n") else held + b"\n"

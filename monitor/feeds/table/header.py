@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate, pairwise
 
 from monitor.errors import InputError
 from monitor.feeds.names import tidy
@@ -54,10 +55,30 @@ def is_comment(row: list[str]) -> bool:
     return bool(row) and row[0].lstrip().startswith(("#", "//")) and row[0][:4] != "#N/A"
 
 
+def column_name(text: str) -> str:
+    """Tidy a name, and bracket the few that Polars would take for a pattern."""
+    name = tidy(text)
+    return f"({name})" if re.fullmatch(r"\*|\^.*\$", name) else name
+
+
+def names_time(name: str) -> bool:
+    """Say whether a name can only mean time. A lone T, or TS, is as often a measurement."""
+    return bool(TIME_NAME.fullmatch(name)) and not re.match(r"ts?(?![a-z])", name, re.IGNORECASE)
+
+
+def is_record(row: list[str]) -> bool:
+    """Say whether a row could be data, taken by itself."""
+    kinds = set(map(kind, row))
+    if "time" not in kinds and ("number" not in kinds or any(map(names_time, row))):
+        return False
+    return not is_comment(row)
+
+
 def find_header(rows: list[list[str]], inherited: list[str] | None = None) -> Header | None:
     """Return None if no row looks like data. `inherited` names a table without a header."""
+    rows = _first_table(rows)
     kinds = [[] if is_comment(row) else [kind(cell) for cell in row] for row in rows]
-    body = [i for i, row in enumerate(kinds) if "number" in row or "time" in row]
+    body = [i for i, row in enumerate(rows) if is_record(row)]
     if not body:
         return None
     body = body[len(body) // 2 :][-20:]
@@ -70,7 +91,12 @@ def find_header(rows: list[list[str]], inherited: list[str] | None = None) -> He
     first = next((i for i, row in enumerate(kinds) if _is_data(row, times, numbers)), body[0])
     room = max(len(rows[i]) for i in body)
     ranks = {i: _rank(rows[i], room, times) for i in range(first) if filled(rows[i])}
-    best = max(reversed(ranks), key=ranks.__getitem__, default=None)
+    # Among equals the last paragraph wins. In it, units come after the header, and metadata, which
+    # is two cells wide, before.
+    paragraph = list(accumulate(not filled(row) for row in rows))
+    best = max(ranks, key=lambda i: (ranks[i], paragraph[i], -i if width > 2 else i), default=None)
+    if first == 0 and _is_numbering(rows):
+        return Header([f"c{j}" for j in range(len(rows[0]))], rows[0], 1)
     if best is None or 2 * filled(rows[best]) < width or ranks[best][0] < 1:
         if inherited and len(inherited) >= width:
             return Header(inherited, [], first)
@@ -80,9 +106,26 @@ def find_header(rows: list[list[str]], inherited: list[str] | None = None) -> He
             f"the header has {len(rows[best])} names, but the rows have {width} cells; "
             "numbers with a decimal comma need quotes, or another separator"
         )
-    start = next((i for i in range(best + 1, first) if _is_damaged_data(kinds[i])), first)
+    start = next(
+        (i for i in range(best + 1, first) if width > 1 and _is_damaged_data(kinds[i])), first
+    )
     cells = rows[best][: max(width, filled(rows[best]))]
     return Header(_names(cells, rows[best - 1] if best else []), cells, start)
+
+
+def _first_table(rows: list[list[str]]) -> list[list[str]]:
+    """Stop where a header comes again below data, since its columns may differ."""
+    headers = [i for i, row in enumerate(rows) if row and names_time(row[0]) and not is_record(row)]
+    for above, below in pairwise(headers):
+        if rows[above][0] == rows[below][0] and any(map(is_record, rows[above:below])):
+            return rows[:below]
+    return rows
+
+
+def _is_numbering(rows: list[list[str]]) -> bool:
+    """Data frames write 0, 1, 2... above columns that have no names."""
+    cells = rows[0][1:] if rows[0][:1] == [""] else rows[0]
+    return len(rows[0]) > 2 and len(rows) > 1 and cells == list(map(str, range(len(cells))))
 
 
 def _is_data(row: list[str], times: list[int], numbers: list[int]) -> bool:
@@ -94,7 +137,8 @@ def _is_data(row: list[str], times: list[int], numbers: list[int]) -> bool:
 
 
 def _is_damaged_data(row: list[str]) -> bool:
-    return "time" in row or row.count("number") >= max(1, row.count("text"))
+    """A row of units has several cells, and hardly a number."""
+    return row == ["text"] or "time" in row or row.count("number") >= max(1, row.count("text"))
 
 
 def _rank(row: list[str], room: int, times: list[int]) -> tuple[float, bool, int]:
@@ -114,7 +158,7 @@ def _rank(row: list[str], room: int, times: list[int]) -> tuple[float, bool, int
 
 def _names(cells: list[str], above: list[str]) -> list[str]:
     """Tell repeated names apart by the row above, or else by number."""
-    names = [tidy(cell) for cell in cells]
+    names = [column_name(cell) for cell in cells]
     if is_comment(names):
         names[0] = names[0].lstrip("#/ ")
     counts, group = Counter(names), ""

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from monitor.errors import InputError
-from monitor.feeds.names import matches
+from monitor.feeds.names import compile_pattern, matches
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.table.flags import Flag, find_flags
-from monitor.feeds.table.header import TIME_NAME
+from monitor.feeds.table.header import names_time
 from monitor.feeds.table.numbers import distinct, is_numeric
 from monitor.feeds.table.stamps import find_times, time_kind
 
@@ -28,18 +28,29 @@ _COUNTER = re.compile(
 
 @dataclass(frozen=True)
 class Layout:
-    """A table is in long form if it has `keys`: the columns that say whose reading a row is."""
+    """A table is in long form if it has `keys`: the columns that say whose reading a row is.
+
+    A reading is named by its keys, and if `suffixed` by its column too, all joined with dots.
+    """
 
     times: dict[str, str]
     keys: list[str]
+    suffixed: bool
     values: list[str]
     flags: list[Flag]
     left_out: dict[str, str]
 
+    def is_outgrown(self, cells: pl.DataFrame) -> bool:
+        """Say whether a column of text has turned to numbers, as after a long shutdown."""
+        texts = [cells[name] for name in cells.columns if self.left_out.get(name) == "text"]
+        return any(2 * text.cast(pl.Float64, strict=False).count() > len(text) for text in texts)
+
 
 def find_layout(sample: pl.DataFrame, settings: ReadSettings) -> Layout:
     times = find_times(sample, settings)
-    rest = sample.drop(times)
+    placeholders = compile_pattern(settings.pattern).groupindex if settings.pattern else {}
+    machines = [name for name in placeholders if name != "channel" and name in sample.columns]
+    rest = sample.drop(*times, *machines)
     ignored = [name for name in rest.columns if matches(name, settings.ignore)]
     left_out = dict.fromkeys(ignored, "ignored")
     rest = rest.drop(ignored)
@@ -51,23 +62,46 @@ def find_layout(sample: pl.DataFrame, settings: ReadSettings) -> Layout:
         if reason := _no_channel(column, settings, bool(times)):
             left_out[column.name] = reason
     values = [name for name in rest.columns if name not in left_out]
+    if not settings.time_column:
+        clocks = [
+            name for name in sample.columns if name in times or left_out.get(name) == "another time"
+        ]
+        _check_one_clock(sample, clocks, values)
     texts = [name for name in rest.columns if left_out.get(name) == "text"]
-    keys, values = _long_form(sample, list(times), texts, values) if times else ([], values)
+    keys, values = _long_form(sample, [*times, *machines], texts, values) if times else ([], values)
     for name in rest.columns:
         if name in keys + values:
             left_out.pop(name, None)
         else:
             left_out.setdefault(name, "not the value column")
-    return Layout(times, keys, values, flags, left_out)
+    suffixed = len(values) > 1 or not keys
+    return Layout(times, machines + keys, suffixed, values, flags, left_out)
+
+
+def _check_one_clock(sample: pl.DataFrame, clocks: list[str], values: list[str]) -> None:
+    """Some exports give each channel a time column of its own. Their rows are rows only by luck."""
+    if len(clocks) < 2 or clocks + values != sample.columns[::2] + sample.columns[1::2]:
+        return
+    first, *others = (sample[name].cast(pl.String) for name in clocks)
+    if len(clocks) == len(values) and any(
+        2 * (first != other).sum() > len(first) for other in others
+    ):
+        raise InputError(
+            f"each channel has its own times ({clocks[0]!r}, {clocks[1]!r}), and they differ; "
+            "export them on one clock or as time, name and value, "
+            "or set time_column to use one for all"
+        )
 
 
 def _no_channel(column: pl.Series, settings: ReadSettings, timed: bool) -> str | None:
     numeric = is_numeric(column, settings)
     if numeric and column.name in settings.channels:
         return None
+    if re.fullmatch(r"c\d+", column.name) and not distinct(column):
+        return "empty"
     if time_kind(column):
         return "another time" if timed else "time of day without a date"
-    if TIME_NAME.fullmatch(column.name) and len(column.name) > 2:
+    if names_time(column.name):
         if numeric or timed:
             return "elapsed time"
         raise InputError(

@@ -16,7 +16,8 @@ import polars as pl
 from monitor.errors import InputError
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.table import formats
-from monitor.feeds.table.convert import Batch, Block, Converter, is_newest_first, join
+from monitor.feeds.table.block import Batch, Block, is_newest_first, join
+from monitor.feeds.table.convert import Converter
 from monitor.feeds.table.summary import Summary
 
 LOOKAHEAD_VALUES = 4_000_000
@@ -70,25 +71,29 @@ class Table:
         summary, sample = self.summary, pl.DataFrame()
         for cells in self.cells:
             if cells.is_empty():
+                if self._live:
+                    yield Block((), np.empty(0, int), np.empty((0, 0)), None, None, {})
                 continue
             unsettled = len(sample) < (SETTLED_ROWS if self._live else 1)
-            if unsettled or not set(cells.columns) <= set(sample.columns):
+            grown = not set(cells.columns) <= set(sample.columns)
+            if unsettled or grown or self._converter.layout.is_outgrown(cells):
                 sample = pl.concat([sample.head(10_000), cells], how="diagonal_relaxed")
                 self._converter.plan(sample, self.cells.separator)
             absent = set(sample.columns) - set(cells.columns)
             block = self._converter.convert(
                 cells.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
             )
-            self.cells.numeric = () if self._live else self._converter.numeric
-            summary.rows += len(np.unique(block.lines)) if block.index is not None else len(block)
+            if not (self._live and unsettled):
+                self.cells.numeric = self._converter.numeric
+                self.cells.decimal = self._converter.decimal
+            summary.rows += int(np.count_nonzero(np.diff(block.lines, prepend=0)))
             if len(block) and block.times is not None:
                 summary.saw_times(block.times)
             if not block.places and not (self._live and unsettled) and block.index is None:
                 self._converter.check()
             if (len(block) and block.places) or self._live:
                 yield block
-        if not self._live:
-            self._finish(sample)
+        self._finish(sample)
 
     def _finish(self, sample: pl.DataFrame) -> None:
         if not self.summary.rows and self.summary.problems:

@@ -1,6 +1,7 @@
 """Finds a table's time columns and reads them. Polars does the bulk, and `Clock` the rest."""
 
 import re
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,7 @@ import polars as pl
 from monitor.errors import InputError, suggest
 from monitor.feeds.names import matches, tidy
 from monitor.feeds.reading import ReadSettings
-from monitor.feeds.table.header import TIME_NAME, kind
+from monitor.feeds.table.header import TIME_NAME, kind, names_time
 from monitor.feeds.table.numbers import distinct
 from monitor.feeds.times import (
     EPOCH_UNITS,
@@ -27,6 +28,7 @@ _MIDNIGHT = r"[ T]00:00:00(\.0+)?$"
 _TIME_OF_DAY = re.compile(
     r"(1899-12-3\d )?\d\d?:\d\d(:\d\d([.,:]\d+)?)? ?([ap]m|z|[-+][\d:]+)?", re.I
 )
+_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _SPREADSHEET_DAYS = (30_000, 60_000)
 _RANGE_US = (-2_208_988_800 * 10**6, 7_289_654_400 * 10**6)  # The years 1900 to 2200.
 
@@ -44,13 +46,14 @@ def time_kind(column: pl.Series) -> str | None:
     if mostly([kind(cell) == "time" or (named and is_stamp(cell)) for cell in cells]):
         return "stamp"
     hinted = named or re.search(r"time|date|^c0$", column.name, re.IGNORECASE)
-    if not hinted or (middle := _floats(column).median()) is None:
+    if not hinted or not len(values := _floats(column).drop_nulls().drop_nans().to_numpy()):
         return None
-    if any(0.6e9 < middle * unit / 1e9 < 4e9 for _, unit in EPOCH_UNITS):  # type: ignore[operator]
+    middle, steps = np.median(values), np.diff(values)
+    ordered = named or max(np.sum(steps >= 0), np.sum(steps <= 0)) >= 0.95 * len(steps)
+    if ordered and any(0.6e9 < middle * unit / 1e9 < 4e9 for _, unit in EPOCH_UNITS):
         return "epoch"
-    # A lone t is as often a temperature.
-    days = named and len(column.name) > 1 and _SPREADSHEET_DAYS[0] < middle < _SPREADSHEET_DAYS[1]  # type: ignore[operator]
-    return "days" if days else None
+    earliest, latest = _SPREADSHEET_DAYS
+    return "days" if names_time(column.name) and earliest < middle < latest else None
 
 
 def _floats(column: pl.Series) -> pl.Series:
@@ -60,7 +63,7 @@ def _floats(column: pl.Series) -> pl.Series:
 
 
 def find_times(sample: pl.DataFrame, settings: ReadSettings) -> dict[str, str]:
-    """Return the time column, or a date column and a time of day, each with its kind."""
+    """Return the time column, or the columns that make a time together, each with its kind."""
     kinds = {
         column.name: found
         for column in sample
@@ -73,7 +76,9 @@ def find_times(sample: pl.DataFrame, settings: ReadSettings) -> dict[str, str]:
         if kinds.get(name) != "clock" or not dates:
             dates = [name]
     if not dates:
-        return {}
+        spelled = {name.lower(): name for name in sample.columns}
+        parts = list(takewhile(spelled.__contains__, _PARTS))
+        return {spelled[part]: "part" for part in parts} if len(parts) >= 3 else {}
     name = min(dates, key=lambda n: (not TIME_NAME.fullmatch(n), _is_daily(sample[n])))
     clocks = [other for other in kinds if kinds[other] == "clock"]
     if clocks and kinds.get(name) == "stamp" and _is_daily(sample[name]):
@@ -124,6 +129,10 @@ class Stamps:
         return result, problems
 
     def _column(self, cells: pl.DataFrame) -> pl.Series:
+        if "part" in self.columns.values():
+            parts = [pl.col(name).cast(pl.String).str.replace(r"\.0$", "") for name in self.columns]
+            parts = [part.str.zfill(2) for part in (*parts, *[pl.lit("0")] * 3)]
+            return cells.select(pl.format("{}-{}-{} {}:{}:{}", *parts[:6])).to_series()
         date, *clock = (cells[name] for name in self.columns)
         if not clock:
             return date

@@ -5,14 +5,14 @@ import warnings
 from typing import Any
 
 import msgspec
-import numpy as np
 import polars as pl
 
 from monitor.errors import InputError
 from monitor.feeds.reading import ReadSettings
-from monitor.feeds.table.convert import join
+from monitor.feeds.table.block import join
 from monitor.feeds.table.reader import Table, open_table
 from monitor.feeds.table.summary import Summary, few
+from monitor.stream.reference import align
 from monitor.stream.rows import Readings, Rows
 
 Loaded = tuple[dict[str, Rows | Readings], Summary]
@@ -41,7 +41,7 @@ def read(
 
     The keywords are those of a stream in the configuration, such as `ignore` and `timezone`.
     `stream` picks one of the machines into which a `pattern` splits the file. A file in long form
-    gets a row for each of its times, and a channel holds its value until its next reading.
+    is put on a regular grid, as a stream would put it.
     Skipped rows are reported as a warning.
     """
     for key in ("channels", "ignore", "missing", "good"):
@@ -58,22 +58,9 @@ def read(
     if summary.rejected:
         warnings.warn("\n".join(summary.lines()), stacklevel=2)
     data = streams[stream]
-    rows = _widen(data) if isinstance(data, Readings) else data
+    rows = align([data]) if isinstance(data, Readings) else data
     frame = pl.from_numpy(rows.values, list(rows.channels), orient="row")
     if rows.times is None:
         return frame
     name = "time_utc" if "time" in rows.channels else "time"
     return frame.insert_column(0, pl.Series(name, rows.times).cast(pl.Datetime("ns", "UTC")))
-
-
-def _widen(readings: Readings) -> Rows:
-    """Where a time repeats, each channel's first readings share a row, and its second the next."""
-    frame = pl.DataFrame({"time": readings.times, "channel": readings.index})
-    frame = frame.with_columns(turn=pl.int_range(pl.len()).over("time", "channel"))
-    row = frame.select(pl.struct("time", "turn").rank("dense") - 1).to_series().to_numpy()
-    latest = np.full((row.max() + 1, len(readings.channels)), -1)
-    latest[row, readings.index] = np.arange(len(readings))
-    times = np.empty(len(latest), np.int64)
-    times[row] = readings.times
-    values = np.append(readings.values, np.nan)[np.maximum.accumulate(latest)]
-    return Rows(readings.channels, values, times)
