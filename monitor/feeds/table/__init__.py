@@ -7,6 +7,6 @@ is, `convert` turns cells into arrays, and `reader` puts those in order and hand
 from monitor.feeds.table.block import Batch
 from monitor.feeds.table.reader import Table, open_table
 from monitor.feeds.table.summary import Summary
-from monitor.feeds.table.whole import load, parse_csv, read
+from monitor.feeds.table.whole import load, read
 
-__all__ = ["Batch", "Summary", "Table", "load", "open_table", "parse_csv", "read"]
+__all__ = ["Batch", "Summary", "Table", "load", "open_table", "read"]

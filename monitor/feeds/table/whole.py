@@ -1,4 +1,4 @@
-"""A whole table at once: for references, request bodies and `monitor.read`."""
+"""A whole table at once: for references and `monitor.read`."""
 
 import os
 import warnings
@@ -10,28 +10,19 @@ import polars as pl
 from monitor.errors import InputError
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.table.block import join
-from monitor.feeds.table.reader import Table, open_table
+from monitor.feeds.table.reader import open_table
 from monitor.feeds.table.summary import Summary, few
 from monitor.stream.reference import align
 from monitor.stream.rows import Readings, Rows
 
-Loaded = tuple[dict[str, Rows | Readings], Summary]
 
-
-def _load(table: Table) -> Loaded:
-    batches = join(list(table.blocks())).batches()
-    return {batch.stream: batch.data for batch in batches}, table.summary
-
-
-def load(path: str | os.PathLike[str], settings: ReadSettings) -> Loaded:
+def load(
+    path: str | os.PathLike[str], settings: ReadSettings
+) -> tuple[dict[str, Rows | Readings], Summary]:
     """Return each stream's data, oldest first. The only stream is "" unless a pattern splits."""
     with open_table(path, settings) as table:
-        return _load(table)
-
-
-def parse_csv(body: bytes, settings: ReadSettings) -> Loaded:
-    """Like `load`, for a table in memory, whose rows keep their order."""
-    return _load(Table(iter([body]), "body", settings))
+        batches = join(list(table.blocks())).batches()
+    return {batch.stream: batch.data for batch in batches}, table.summary
 
 
 def read(
@@ -41,8 +32,7 @@ def read(
 
     The keywords are those of a stream in the configuration, such as `ignore` and `timezone`.
     `stream` picks one of the machines into which a `pattern` splits the file. A file in long form
-    is put on a regular grid, as a stream would put it.
-    Skipped rows are reported as a warning.
+    is put on a regular grid, as a stream would put it. Skipped rows are reported as a warning.
     """
     for key in ("channels", "ignore", "missing", "good"):
         if key in settings and not isinstance(settings[key], list | tuple | set):

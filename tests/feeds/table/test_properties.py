@@ -10,7 +10,7 @@ import pytest
 
 from monitor.errors import InputError
 from monitor.feeds.reading import ReadSettings
-from monitor.feeds.table import Table, formats, open_table, parse_csv, reader
+from monitor.feeds.table import Table, formats, open_table, reader
 from monitor.feeds.table.block import join
 from monitor.feeds.values import parse_value
 from tests.feeds.table.tables import T, columns, plain, table
@@ -58,9 +58,10 @@ def test_damage_gives_rows_or_a_message(seed):
             junk = rng.choice([b'"', b"\n", b",", b";", b"\0", b"\xff", b"#", b"9" * 30, b""])
             content[at : at + rng.choice([0, 1, 30])] = junk
         with suppress(InputError):
-            streams, summary = parse_csv(bytes(content), ReadSettings())
-            assert 0 < summary.rows <= len(streams[""]) or summary.left_out
-            assert not np.isinf(streams[""].values).any()
+            opened = Table(iter([bytes(content)]), "body")
+            (batch,) = opened
+            assert 0 < opened.summary.rows <= len(batch.data)
+            assert not np.isinf(batch.data.values).any()
 
 
 @pytest.mark.parametrize("decimal", ".,")
