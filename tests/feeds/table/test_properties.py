@@ -59,7 +59,7 @@ def test_damage_gives_rows_or_a_message(seed):
             content[at : at + rng.choice([0, 1, 30])] = junk
         with suppress(InputError):
             opened = Table(iter([bytes(content)]), "body")
-            (batch,) = opened
+            (batch,) = join(list(opened.blocks())).batches()
             assert 0 < opened.summary.rows <= len(batch.data)
             assert not np.isinf(batch.data.values).any()
 
