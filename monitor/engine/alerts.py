@@ -20,12 +20,12 @@ KINDS = ("anomaly", "sensor")
 STATES = ("quiet", "pending", "firing")
 QUIET, PENDING, FIRING = range(3)
 # The counters of one alert: its state, and rows pending, below RELEASE, below 1, and to hold.
-STATE, WAITED, CALM, DIP, HOLD = range(5)
+STATE, WAITED, CALM, DIP, HOLD, AGE, FLAPS = range(7)
 RELEASE = P("release", 0.75)
 SHORTEST_HOLD = int(P("hold", 3))
 # A score that returns after longer than this is a new incident.
 LONGEST_DIP = int(P("dip", 128))
-GROW = P("grow", 3)
+GROW = P("grow", 8)
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Alerts:
     for_rows: int
     window: int
     counters: np.ndarray = field(
-        default_factory=lambda: np.array([[QUIET, 0, 0, LONGEST_DIP + 1, 0]] * 2)
+        default_factory=lambda: np.array([[QUIET, 0, 0, LONGEST_DIP + 1, 0, 0, 0]] * 2)
     )
     # Rows for which the windows still hold an incident that single rows showed first.
     explained: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
@@ -56,31 +56,37 @@ class Alerts:
             self.window,
             self.counters,
             self.explained,
+            (RELEASE, SHORTEST_HOLD, LONGEST_DIP, GROW),
         )
 
 
 @compiled
-def _advance(counters: np.ndarray, score: float, for_rows: int) -> None:
+def _advance(counters: np.ndarray, score: float, for_rows: int, T) -> None:
+    RELEASE, SHORTEST_HOLD, LONGEST_DIP, GROW = T
     if score != score:
         return
     counters[CALM] = counters[CALM] + 1 if score < RELEASE else 0
-    if score >= 1:
-        dip, counters[DIP] = counters[DIP], 0
-        counters[HOLD] = (
-            SHORTEST_HOLD if dip > LONGEST_DIP else max(counters[HOLD], int(GROW * dip))
-        )
-        if counters[STATE] == QUIET:
-            counters[STATE], counters[WAITED] = PENDING, 0
-    elif counters[STATE] != FIRING or counters[DIP] < LONGEST_DIP:
-        counters[DIP] += 1
+    counters[DIP] += 1
+    if counters[STATE] == QUIET and score >= 1:
+        counters[STATE], counters[WAITED] = PENDING, 0
     if counters[STATE] == PENDING:
         if counters[CALM]:
             counters[STATE] = QUIET
         elif score >= 1 and counters[WAITED] >= for_rows:
             counters[STATE] = FIRING
+            again = counters[DIP] <= LONGEST_DIP
+            counters[AGE] = counters[AGE] + counters[DIP] if again else 0
+            counters[FLAPS] = counters[FLAPS] + 1 if again else 0
+            counters[HOLD] = (
+                counters[HOLD] + counters[DIP] * min(counters[FLAPS] - 1, 1)
+                if again
+                else SHORTEST_HOLD
+            )
         counters[WAITED] += 1
-    elif counters[STATE] == FIRING and counters[CALM] >= counters[HOLD]:
-        counters[STATE] = QUIET
+    elif counters[STATE] == FIRING:
+        counters[AGE] += 1
+        if counters[CALM] >= min(counters[HOLD] + counters[AGE] / GROW, LONGEST_DIP):
+            counters[STATE], counters[DIP] = QUIET, 0
 
 
 @compiled
@@ -93,6 +99,7 @@ def _update(
     window: int,
     counters: np.ndarray,
     explained: np.ndarray,
+    T,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     n = len(trouble)
     scores, alarms = np.empty(n), np.empty(n, np.bool_)
@@ -114,7 +121,7 @@ def _update(
             sensor = max(sensor, abs(trouble[t, j]))
         for kind in range(2):
             was_firing = counters[kind, STATE] == FIRING
-            _advance(counters[kind], sensor if kind else anomaly, for_rows)
+            _advance(counters[kind], sensor if kind else anomaly, for_rows, T)
             if was_firing != (counters[kind, STATE] == FIRING):
                 changes[count, 0], changes[count, 1], changes[count, 2] = t, kind, not was_firing
                 count += 1

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from monitor.engine.compiled import compiled
+from monitor.engine.rows import folds
 from monitor.engine.tune import P
 
 # The normal deviate near which limits fall, and at which widening is therefore judged.
@@ -37,25 +39,56 @@ def widening(effective: np.ndarray) -> np.ndarray:
     return np.minimum(factor, P("widest", WIDEST))
 
 
-def standardise(series: np.ndarray) -> np.ndarray:
-    """Return (3, J): each column's centre, and what to multiply a rise and a fall from it by.
+def standardise(
+    series: np.ndarray, floor: float | np.ndarray, both_sides: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Scale each column (n, J) to have the tails of a standard normal, or lighter ones.
 
-    The result has the tails of a standard normal or lighter: a side whose peaks stand higher
-    than its deviation explains is scaled by those peaks.
+    Return (3, J): the centre, and what to multiply a rise and a fall from it by. Return also each
+    cell's deviate on the scales of the other folds, since its own would flatter it.
     """
-    known = ~np.isnan(series)
-    count = np.maximum(known.sum(axis=0), 1)
-    centre = np.nansum(series, axis=0, dtype=float) / count
-    centred = np.where(known, series - centre, 0)
-    deviation = np.sqrt((centred**2).sum(axis=0) / count)
-    steps = (np.diff(centred, axis=0) ** 2).sum(axis=0) / count
-    # Rice's formula: a smooth series has fewer chances to peak.
-    chances = count * np.minimum(np.sqrt(steps) / (deviation + 1e-300) / P("rice", 1.0), 1)
+    parts = list(folds(~np.isnan(series).all(axis=1)))
+    tallies = np.array([_tally(np.ascontiguousarray(series[part], float)) for part in parts])
+    wider = widening(effective_rows(series) * P("seff", 1))
+    sides = np.array([[1], [1], [both_sides]])
+    deviates = np.empty(series.shape)
+    for k, part in enumerate(parts):
+        centre, rise, fall = _scales(np.delete(tallies, k, axis=0), floor, wider) * sides
+        offset = series[part] - centre
+        deviates[part] = np.maximum(offset * rise, offset * -fall)
+    return _scales(tallies, floor, wider) * sides, deviates
+
+
+@compiled
+def _tally(series: np.ndarray) -> np.ndarray:
+    """Each column's count, sum, sum of squares, sum of squared steps, highest and −lowest."""
+    out = np.zeros((6, series.shape[1]))
+    out[4:] = -np.inf
+    for t in range(len(series)):
+        for j in range(series.shape[1]):
+            value, step = series[t, j], series[t, j] - series[max(t - 1, 0), j]
+            if value == value:
+                out[0, j] += 1
+                out[1, j] += value
+                out[2, j] += value**2
+                out[3, j] += step**2 if step == step else 0
+                out[4, j], out[5, j] = max(out[4, j], value), max(out[5, j], -value)
+    return out
+
+
+def _scales(tallies: np.ndarray, floor: float, wider: np.ndarray) -> np.ndarray:
+    """A side whose peak stands higher than the deviation explains is scaled by that peak."""
+    count, total, squares, steps = tallies[:, :4].sum(axis=0)
+    seen, count = count > 2, np.maximum(count, 1)
+    centre = total / count
+    deviation = np.sqrt(np.maximum(squares / count - centre**2, floor**2))
+    # After Rice: a smooth series has fewer chances to peak.
+    chances = count * np.minimum(np.sqrt(steps / count) / deviation / P("rice", 1.0), 1)
     usual_peak = -ndtri(0.5 / np.maximum(chances, 4))
-    peaks = np.array([centred.max(axis=0), -centred.min(axis=0)])
-    scale = np.maximum(deviation, P("peak", 1) * peaks / usual_peak)
-    scale *= widening(effective_rows(series) * P("seff", 1))
-    return np.vstack([centre, np.where(deviation > 1e-9, 1 / (scale + 1e-300), 0)])
+    peaks = tallies[:, 4:].max(axis=0) - [centre, -centre]
+    return np.vstack(
+        [centre, seen / (wider * np.maximum(deviation, P("peak", 1) * peaks / usual_peak))]
+    )
 
 
 def limit(evidence: np.ndarray, memory: int, every: float) -> float:
@@ -73,7 +106,11 @@ def limit(evidence: np.ndarray, memory: int, every: float) -> float:
     allowed = n / every
     count = int(min(max(P("top", 20), 2 * allowed), len(peaks) // 2))
     prior = P("prior", 10)
-    scale = max(1, ((peaks[:count] - peaks[count]).sum() + prior) / (count + prior))
-    samples = count + prior
+    excess = np.minimum(peaks[:count], peaks[min(int(P("trim", 3)), count // 4)]) - peaks[count]
+    scale = max(
+        P("beta0", 1),
+        (excess.sum() + prior * P("beta0", 1)) / (count + prior - min(P("trim", 3), count // 4)),
+    )
+    samples = P("samples", 10)
     height = peaks[count] + scale * samples * (((count + 0.5) / allowed) ** (1 / samples) - 1)
     return float(np.sqrt(2 * max(height, 2.0)))

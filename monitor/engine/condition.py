@@ -62,6 +62,13 @@ class Conditioner:
         return self.centre + self.scale * z
 
 
+def fences(x: np.ndarray) -> np.ndarray:
+    """Bounds on each column that hold all but its few wildest values, with room to spare."""
+    low, high = np.quantile(x[:: len(x) // 20_000 + 1], [0.005, 0.995], axis=0)
+    low, high = np.where(high > low, [low, high], [x.min(axis=0), x.max(axis=0)])
+    return np.array([2 * low - high, 2 * high - low])
+
+
 def _is_counter(column: np.ndarray) -> bool:
     """A counter rises again and again, and falls rarely and far, if at all."""
     steps = np.diff(column[~np.isnan(column)])
@@ -76,9 +83,8 @@ def _moments(column: np.ndarray) -> tuple[float, float]:
     values = column[~np.isnan(column)]
     if len(values) < max(10, len(column) // 100):
         return np.nan, 1.0
-    low, high = np.quantile(values, [0.005, 0.995])
-    if high > low:
-        values = np.clip(values, 2 * low - high, 2 * high - low)
+    values = values.clip(*fences(values))
+    low = values.min()
     spread = np.ptp(values)
     if spread <= 1e-14 * abs(low):
         return low, 0.0

@@ -6,6 +6,7 @@ from monitor.engine import calibrate
 from monitor.engine.alerts import Alerts
 from monitor.engine.detectors import BY_NAME
 from monitor.engine.explain import Explainer
+from monitor.engine.glitches import lonely, running_mean, stretches
 from monitor.engine.intake import Intake
 from monitor.engine.model import Model
 from monitor.engine.result import ReferenceReport
@@ -34,14 +35,27 @@ def learn(
     stride = settings.stride or max(window // 8, 1)
     sensors = Sensors.fit(x, settings.false_alarm_every)
     intake, rows = Intake.fit(x, breaks, sensors, window, stride)
+    abnormal = []
+    for _ in range(int(P("clean", 1))):
+        level, relation = rows.residuals[:2]
+        both = np.hstack([level, relation, running_mean(relation, window // 4)])
+        found = stretches(lonely(both, 0.1), window // 4)
+        if not found or sum(b - a for a, b in found) > len(x) // 5:
+            break
+        abnormal += found
+        for a, b in found:
+            x[a:b] = np.nan
+        intake, rows = Intake.fit(x, breaks, sensors, window, stride)
     reference = Reference(rows, channels, window, stride, _deadband(intake, channels, settings))
     names, detectors = settings.chosen_detectors, {}
     for name in names:
         detector, evidence = BY_NAME[name].fit(reference, settings)
         memory = window if detector.windowed else int(P("memory", 16))
-        detector.limit = calibrate.limit(evidence, memory, settings.false_alarm_every * len(names))
+        detector.limit = calibrate.limit(
+            evidence, memory, settings.false_alarm_every * len(names) ** P("share", 0.7)
+        )
         detectors[name] = detector
-    report = ReferenceReport(len(x), len(x), {}, [], [])
+    report = ReferenceReport(len(x), len(x), {}, abnormal, [])
     evidence = np.full((len(names), len(channels) + 1), np.nan)
     alerts = Alerts(settings.for_rows or 0, window + stride)
     return Model(

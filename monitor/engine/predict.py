@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.engine.compiled import compiled
+from monitor.engine.condition import fences
 from monitor.engine.rows import folds
 from monitor.engine.tune import P
 
@@ -42,7 +43,11 @@ class Predictor:
         """Return the model and its held-out residuals. `z` starts with LAGS or more past rows."""
         n, m = known.shape
         now, usable = z[-n:], known.any(axis=1)
-        span = np.array([now[usable].min(axis=0), now[usable].max(axis=0)])
+        low, high = fences(now[usable])
+        now = now.clip(low, high)
+        span = np.array([now[usable].min(axis=0), now[usable].max(axis=0), low, high])
+        if P("tight", 0):
+            span[2:] = span[:2]
         knots = np.quantile(now[usable], BENDS, axis=0)
         model = cls(knots, span, np.zeros((BLOCKS * m + 1, 2 * m)), np.zeros((2, m, 2 * m)))
         features = _features(z, n, knots, span)
@@ -99,7 +104,7 @@ class Predictor:
             lagged = (blocks[NOW:, j] ** 2).sum(axis=0) * lost[0, 0]
             self.reliance[0, j] = (weights * (lost @ weights)).sum(axis=0) + lagged
             steepest = np.abs(weights[0]) + np.abs(weights[1:].sum(axis=0))
-            self.reliance[1, j] = P("out", 1) * (steepest**2 + (blocks[NOW:, j] ** 2).sum(axis=0))
+            self.reliance[1, j] = P("out", 4) * (steepest**2 + (blocks[NOW:, j] ** 2).sum(axis=0))
         self.reliance[0, np.tile(np.arange(m), 2), np.arange(2 * m)] = 0
         self.reliance /= variance
 
@@ -129,7 +134,7 @@ def _features(z: np.ndarray, n: int, knots: np.ndarray, span: np.ndarray) -> np.
         for lag in range(LAGS + 1):
             row, block = z[past + t - lag], out[(NOW + lag - 1) * m if lag else 0 :]
             for j in range(m):
-                block[j] = min(max(row[j], span[0, j]), span[1, j])
+                block[j] = min(max(row[j], span[2, j]), span[3, j])
         for bend in range(NOW - 1):
             block = out[(bend + 1) * m :]
             for j in range(m):

@@ -52,6 +52,6 @@ class Reference:
 
 def folds(usable: np.ndarray) -> Iterator[slice]:
     """Cut rows into contiguous blocks with equal shares of the usable ones."""
-    shares = np.array_split(np.flatnonzero(usable), FOLDS)
-    edges = [0, *(int(share[0]) for share in shares[1:]), len(usable)]
+    cuts = np.searchsorted(np.cumsum(usable), usable.sum() * np.arange(1, FOLDS) // FOLDS, "right")
+    edges = [0, *cuts.tolist(), len(usable)]
     return map(slice, edges, edges[1:])

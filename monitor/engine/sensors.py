@@ -47,7 +47,7 @@ class Sensors:
                 if kind == AWAY or len(lengths) >= FEWEST_RUNS:
                     margin = _margin(len(runs), every * channels / len(x))
                     limits[kind, j] = max(SHORTEST[kind], margin * longest[kind, j])
-            if len(seen[REPEAT]) < FEWEST_RUNS:
+            if len(seen[REPEAT]) < FEWEST_RUNS or len(levels) < len(values) / 5:
                 limits[REPEAT, j], longest[REPEAT, j] = limits[REST, j], longest[REST, j]
         runs = np.zeros((3, channels))
         return cls(limits, longest, habits, span, np.full(channels, np.nan), runs)

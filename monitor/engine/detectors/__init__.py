@@ -2,6 +2,7 @@
 
 from monitor.engine.detectors.base import Detector
 from monitor.engine.detectors.hsic import Hsic
+from monitor.engine.detectors.principal import KernelPca, Pca, Ppca
 from monitor.engine.detectors.residual import Dynamics, Level, Relation
 from monitor.engine.detectors.subspace import Subspace
 
@@ -11,4 +12,7 @@ BY_NAME: dict[str, type[Detector]] = {
     "dynamics": Dynamics,
     "subspace": Subspace,
     "hsic": Hsic,
+    "pca": Pca,
+    "ppca": Ppca,
+    "kernel_pca": KernelPca,
 }

@@ -15,6 +15,7 @@ from monitor.engine.detectors.windows import fresh_rows, hold, per_row, usable_e
 from monitor.engine.rows import Reference, Rows
 from monitor.engine.settings import Settings
 from monitor.engine.sliding_hsic import SlidingHsic
+from monitor.engine.tune import P
 from monitor.errors import InputError, suggest
 
 
@@ -52,12 +53,15 @@ class Hsic:
         if listed.size:
             watched = np.isin(pairs @ [m, 1], listed @ [m, 1])
         places = np.flatnonzero(watched)[np.argsort(-usual[watched], kind="stable")]
+        scales, deviates = standardise(
+            _strength(values[:, places]), P("hfloor", 0.4) / np.sqrt(window)
+        )
         detector = cls(
             sliding, reference.stride, pairs[places], places, usual[places],
-            standardise(_strength(values[:, places])).astype(np.float32),
+            scales,
             np.full(len(places), np.nan), np.full((1, m + 1), np.nan),
         )  # fmt: skip
-        return detector, per_row(reference, detector._evidence(values[:, places])[1:, -1])
+        return detector, per_row(reference, np.fmax.reduce(deviates, axis=1, initial=np.nan))
 
     def judge(self, rows: Rows, out: np.ndarray) -> None:
         evidence, window = self.latest, self.sliding.window

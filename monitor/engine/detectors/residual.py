@@ -16,7 +16,9 @@ from monitor.engine.tune import P
 class _Residual:
     windowed: ClassVar[bool] = False
     view: ClassVar[int]
-    sizes: ClassVar[bool] = False
+    # Rows over which the charts average the residuals, and their sizes.
+    spans: ClassVar[tuple[int, ...]] = (1, 3, 8, 32)
+    size_spans: ClassVar[tuple[int, ...]] = ()
 
     charts: Charts
     limit: float = np.inf
@@ -24,12 +26,11 @@ class _Residual:
     @classmethod
     def fit(cls, reference: Reference, settings: Settings) -> tuple[Self, np.ndarray]:
         residuals, deadband = reference.rows.residuals[cls.view], reference.deadband[cls.view]
-        charts, evidence = Charts.fit(residuals, deadband, P("floor", FLOOR), cls.sizes)
-        return cls(charts), evidence[:, -1]
+        charts, evidence = Charts.fit(residuals, deadband, cls.spans, cls.size_spans)
+        return cls(charts), evidence
 
     def judge(self, rows: Rows, out: np.ndarray) -> None:
-        self.charts.cap = P("cap", 1.15) * self.limit
-        self.charts.judge(rows.residuals[self.view], out)
+        self.charts.judge(rows.residuals[self.view], self.limit, out)
 
 
 class Level(_Residual):
@@ -48,4 +49,5 @@ class Dynamics(_Residual):
     """A channel jumps or jitters more than the last rows imply. Nearly blind to slow drift."""
 
     view = 2
-    sizes = True
+    spans = (1, 3, 8, 32)[: int(P("dspans", 4))]
+    size_spans = (8, 32)

@@ -9,8 +9,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.engine.calibrate import standardise
+from monitor.engine.calibrate import effective_rows, standardise, widening
 from monitor.engine.detectors.windows import fresh_rows, hold, per_row, usable_ends
+from monitor.engine.condition import fences
 from monitor.engine.predict import FLOOR
 from monitor.engine.rows import Reference, Rows, folds
 from monitor.engine.settings import Settings
@@ -35,11 +36,15 @@ class Whitened:
     @classmethod
     def fit(cls, z: np.ndarray, learn: np.ndarray, window: int, settings: Settings) -> Self:
         """Learn from the rows z[learn], each with the row before it."""
-        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(z[learn].T)))
+        z = z.clip(*fences(z[learn]))
+        doubt = P("subwide", 1) * (widening(effective_rows(z[learn])) - 1) ** 2
+        variances, axes = np.linalg.eigh(np.cov(z[learn].T) + np.diag(doubt))
         now, before = z[learn] @ axes, z[learn - 1] @ axes
         now, before = now - now.mean(axis=0), before - before.mean(axis=0)
         carry = (now * before).sum(axis=0) / ((before**2).sum(axis=0) + FLOOR**2 * len(learn))
-        spread = np.sqrt((now - carry * before).var(axis=0) + P("sfloor", FLOOR) ** 2)
+        spread = np.sqrt(
+            (now - carry * before).var(axis=0) + doubt @ axes**2 + P("sfloor", FLOOR) ** 2
+        )
         rotation = (axes / spread)[:, variances > 1e-9 * variances[-1]]
         carry = carry[variances > 1e-9 * variances[-1]]
         chosen = learn[np.linspace(0, len(learn) - 1, min(LANDMARKS, len(learn))).astype(int)]
@@ -95,16 +100,11 @@ class Subspace:
         turns[~usable_ends(reference)] = np.nan
         model = Whitened.fit(rows.z, learn + rows.past, window, settings)
         latest = np.full((1, rows.z.shape[1] + 1), np.nan)
+        scales, deviates = standardise(turns, P("subfloor", 0.01), both_sides=False)
         detector = cls(
-            model,
-            window,
-            stride,
-            standardise(turns),
-            settings.subspace_limit,
-            reference.deadband[0],
-            latest,
+            model, window, stride, scales, settings.subspace_limit, reference.deadband[0], latest
         )
-        return detector, per_row(reference, detector._deviates(turns))
+        return detector, per_row(reference, deviates.max(axis=1))
 
     def judge(self, rows: Rows, out: np.ndarray) -> None:
         evidence = self.latest
