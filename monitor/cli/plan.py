@@ -7,7 +7,9 @@ from pathlib import Path
 import msgspec
 
 from monitor.cli.options import overridden
+from monitor.cli.past import Past
 from monitor.errors import InputError, suggest
+from monitor.feeds.prometheus import PrometheusSource
 from monitor.feeds.reading import ReadSettings
 from monitor.service.config import Block, load
 from monitor.stream.settings import ReferenceSettings, StreamSettings
@@ -20,13 +22,25 @@ class Plan:
     settings: StreamSettings
     read: ReadSettings
     read_reference: ReadSettings
+    # What to scan instead of a file. `file` is then the server's address.
+    past: Past | None = None
+    # The column that names the machine: the user's, and the one that the live source splits by.
+    split: str | None = None
+    source_split: str | None = None
 
 
 def make_plan(args: argparse.Namespace) -> Plan:
-    reference = _reference(args)
-    if args.config:
-        block = _block(args.config, args.stream)
-        name, file = block.name, args.file or getattr(block.source, "path", None)
+    reference, past = _reference(args), None
+    block = _block(args.config, args.stream) if args.config else None
+    if block and isinstance(block.source, PrometheusSource) and not args.file:
+        past = Past(block.source, overridden(block.read, args), args.start, args.end)
+    elif args.start or args.end:
+        raise InputError("--from and --to are for a configured Prometheus stream, without FILE")
+    if past and args.split:
+        raise InputError("--split names a column of a FILE; a source has its own `split` setting")
+    if block:
+        name = block.name
+        file = past.source.url if past else args.file or getattr(block.source, "path", None)
         if file is None:
             raise InputError(f"stream {name!r} has no history of its own: give a FILE to scan")
         settings, read, read_reference = block.settings, block.read, block.read_reference
@@ -53,6 +67,9 @@ def make_plan(args: argparse.Namespace) -> Plan:
         overridden(settings, args),
         overridden(read, args),
         overridden(read_reference, args),
+        past,
+        args.split,
+        block.source.split_label if block else None,
     )
 
 

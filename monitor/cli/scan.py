@@ -10,11 +10,12 @@ from monitor.engine.settings import DETECTORS
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
         "%(prog)s FILE (--reference FILE | --reference-rows N | --reference-duration D) [options]\n"
-        "       %(prog)s [FILE] --config CONFIG [--stream NAME] [options]"
+        "       %(prog)s [FILE | --from T [--to T]] --config CONFIG [--stream NAME] [options]"
     )
     parser.add_argument(
         "file", nargs="?", metavar="FILE", help="text, JSON Lines, Parquet or xlsx; - is stdin"
     )
+    parser.add_argument("--split", metavar="COLUMN", help="the column that names the machine")
     flag = parser.add_argument_group("what was normal").add_mutually_exclusive_group().add_argument
     flag("--reference", dest="reference_file", metavar="FILE", help="another file")
     flag("--reference-rows", type=int, metavar="N", help="the first N rows")
@@ -23,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument_group("a configured stream").add_argument
     flag("--config", type=Path, help="take the settings from this file; flags override them")
     flag("--stream", metavar="NAME", help="which of its streams, if there are several")
+    flag("--from", dest="start", metavar="T", help="scan Prometheus from this time, or 7d ago")
+    flag("--to", dest="end", metavar="T", help="and up to this time (default: now)")
 
     flag = parser.add_argument_group("results").add_argument
     flag("--scores", type=Path, metavar="OUT.csv", help="write each row's verdict")
@@ -61,22 +64,25 @@ def run(args: argparse.Namespace) -> None:
     from monitor.cli.backtest import Backtest
     from monitor.cli.display import progress
     from monitor.cli.findings import show_findings
+    from monitor.cli.machines import by_machine, load_references, open_data, split_column
     from monitor.cli.plan import make_plan
     from monitor.cli.results import Results
-    from monitor.feeds.table import load, open_table
 
     plan = make_plan(args)
     understood, references = {}, None
     if path := plan.settings.reference.file:
-        references, summary = load(path, plan.read_reference)
+        references, summary = load_references(plan, path)
         understood["Reference"] = summary.lines()
+    column = split_column(plan)
     with (
         Results(args.scores, args.alerts, inputs=[plan.file, path, args.config]) as results,
-        open_table(plan.file, plan.read) as table,
+        plan.past or open_data(plan, column) as table,
     ):
         backtest = Backtest(plan, references, results)
         for batch in progress(table, "Scanning"):
-            backtest.feed(batch.stream, batch.data)
+            parts = [(batch.stream, batch.data)]
+            for key, data in by_machine(batch.data, batch.extra[column]) if column else parts:
+                backtest.feed(key, data)
         backtest.finish()
     understood["Data"] = table.summary.lines()
     show_findings(understood, backtest.trials.values(), plan.read.timezone)

@@ -23,6 +23,9 @@ SOURCES = {
     "http": "http:HttpSource",
     "file": "file:FileSource",
     "stdin": "stdin:StdinSource",
+    "mqtt": "mqtt:MqttSource",
+    "prometheus": "prometheus:PrometheusSource",
+    "kafka": "kafka:KafkaSource",
 }
 
 
@@ -37,6 +40,8 @@ class Batch:
 class Intake(Protocol):
     """The daemon, as a source sees it. Call it from the event loop only."""
 
+    # The name of its block in the configuration.
+    name: str
     # How to read values, times and channel names.
     options: ReadSettings
     # The `position` of the latest accepted `put`, or None at first.

@@ -26,21 +26,13 @@ class Bodies:
     """Decodes one block's requests, one at a time and in order of arrival."""
 
     def __init__(self, block: Block) -> None:
-        self._block = block
         self._decoder = Decoder(block.read, block.source.split_label)
         self.turn = asyncio.Lock()
 
     async def decode(self, body: bytes, format: str, precision: str | None) -> Decoded:
-        if format == "csv":
-            return await asyncio.to_thread(self._table, body)
-        if len(body) < SMALL_BODY:
+        if len(body) < SMALL_BODY and format != "csv":
             return self._decoder.decode(body, format, precision)
         return await asyncio.to_thread(self._decoder.decode, body, format, precision)
-
-    def _table(self, body: bytes) -> Decoded:
-        from monitor.service.tables import decode_csv
-
-        return decode_csv(body, self._block.read, self._block.source.split_label)
 
 
 async def read_body(request: web.Request) -> bytes:

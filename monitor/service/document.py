@@ -19,6 +19,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 import msgspec
 import yaml
 
+from monitor.credentials import Secret
 from monitor.errors import InputError, suggest
 from monitor.stream.durations import parse_duration
 
@@ -177,6 +178,9 @@ class Place:
         return "a mapping (text that holds { or `: ` needs quotes)"
 
     def _mismatch(self, members: list[Any]) -> InputError:
+        # What was found is not shown where it may be a secret.
+        if any(Secret in (member, *get_args(member)) for member in members):
+            return self.error("a secret is not written here: give {file: PATH} or {env: NAME}")
         return self.error(f"expected {' or '.join(map(_describe, members))}, found {self._found()}")
 
 

@@ -40,7 +40,7 @@ def read_references(block: Block) -> References:
 def _read(block: Block) -> References:
     if (file := block.settings.reference.file) is None:
         return References()
-    from monitor.service.tables import read_file
+    from monitor.feeds.payloads.tables import read_file
     from monitor.stream.reference import align
 
     batches, summary = read_file(file, block.read_reference, block.source.split_label)

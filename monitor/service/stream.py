@@ -6,8 +6,8 @@ from collections import deque
 from dataclasses import replace
 from functools import partial
 
+from monitor.feeds.batches import select
 from monitor.service.alerts import Alerts
-from monitor.service.batches import select
 from monitor.service.workers import Workers
 from monitor.stream.log import Data, Entry, FitFailed
 from monitor.stream.outputs import FitRequest, Outputs, StreamStatus

@@ -1,19 +1,29 @@
 """One feed's messages, as batches."""
 
-from itertools import groupby
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import msgspec
-import numpy as np
-
 from monitor.errors import InputError
-from monitor.feeds.names import Names
+from monitor.feeds.names import tidy
+from monitor.feeds.payloads.cells import NUMBER, Cells
+from monitor.feeds.payloads.collector import Collector
 from monitor.feeds.payloads.decoded import Decoded
+from monitor.feeds.payloads.line import is_line, parse_line
+from monitor.feeds.payloads.point import UNNAMED, Origin, Point
+from monitor.feeds.payloads.series import Series
+from monitor.feeds.payloads.shapes import Shapes, parse_json
+from monitor.feeds.payloads.stamps import one_time
+from monitor.feeds.payloads.uniform import Uniform
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.source import Batch
 from monitor.feeds.times import Clock
-from monitor.feeds.values import parse_value
-from monitor.stream.rows import Rows
+
+MAX_MESSAGE = 16 * 2**20
+MAX_FIELDS = 10_000
+_NOWHERE = Origin()
+
+# A body, where it is from, and the time to give it if it has none of its own.
+Message = tuple[bytes, Origin, int | None]
 
 
 class Decoder:
@@ -21,39 +31,174 @@ class Decoder:
 
     def __init__(self, settings: ReadSettings, split: str | None = None) -> None:
         self._settings, self._split = settings, split
-        self._names, self._clock = Names(settings), Clock(settings)
+        self._cells, self._clock, self._series = Cells(settings), Clock(settings), Series()
+        self._shapes = Shapes(settings.time_column, split)
+        self._uniform = Uniform(settings, split, self._shapes, self._cells, self._clock)
+        self._plain = not settings.missing and settings.decimal != ","
 
     def decode(self, body: bytes, format: str = "json", precision: str | None = None) -> Decoded:
         """Decode a message, or raise InputError if none of it can be read."""
-        try:
-            records = msgspec.json.decode(body)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise InputError(str(error)) from None
-        decoded, rows = Decoded(), []
-        for index, record in enumerate(records if isinstance(records, list) else [records]):
-            try:
-                rows.append((index, *self._row(record, decoded)))
-            except InputError as error:
-                decoded.rejected.append((index, str(error)))
-        for (untimed, channels), run in groupby(rows, lambda row: (row[1] is None, tuple(row[2]))):
-            indices, times, cells = zip(*run, strict=True)
-            values = np.array([list(row.values()) for row in cells])
-            stamps = None if untimed else np.array(times, np.int64)
-            decoded.batches.append(Batch(Rows(channels, values, stamps)))
-            decoded.records.append(np.array(indices))
-        return decoded
+        out = Collector()
+        self._message((body, _NOWHERE, None), format, precision, out)
+        return out.finish()
 
-    def _row(self, record: Any, decoded: Decoded) -> tuple[int | None, dict[str, float]]:
-        if not isinstance(record, dict):
-            raise InputError('a row is an object such as {"flow": 3.2}')
-        stamp = record.pop(self._settings.time_column or "time", None)
-        cells = {}
-        for name, cell in record.items():
-            place, value = self._names.place(name), parse_value(cell, self._settings)
-            if place is None or value is None:
-                decoded.left_out[name] = self._names.why_not(name) or "text"
+    def decode_all(self, messages: Iterable[Message], format: str) -> Decoded:
+        """Decode many messages together. One that cannot be read is rejected by itself."""
+        out = Collector()
+        for message in messages:
+            try:
+                if not (format in ("auto", "value") and self._number(message, out)):
+                    self._message(message, format, None, out)
+            except InputError as error:
+                out.decoded.rejected.append((0, f"on {message[1].name}: {error}"))
+        return out.finish()
+
+    def _number(self, message: Message, out: Collector) -> bool:
+        """Take the commonest message quickly: a plain number on a topic that has had one."""
+        body, origin, time = message
+        field = self._cells.field(UNNAMED, origin)
+        if field.kind != NUMBER or not (field.place and self._plain) or b"_" in body:
+            return False
+        try:
+            value = float(body)
+        except ValueError:
+            return False
+        if not abs(value) < 1e308:
+            return False
+        out.reading(origin.key or field.place[0] or None, field.place[1], value, time, 0)
+        return True
+
+    def _message(
+        self, message: Message, format: str, precision: str | None, out: Collector
+    ) -> None:
+        body = message[0]
+        if len(body) > MAX_MESSAGE:
+            raise InputError(f"a message is at most {MAX_MESSAGE >> 20} MiB")
+        if format == "auto":
+            format = _format_of(body)
+        if format == "csv":
+            self._table(message, out)
+        elif format == "value":
+            point = Point({UNNAMED: _text(body).strip().strip('"')}, loose=True)
+            self._collect(point, 0, message, out)
+        elif format == "line":
+            lines = enumerate(line.strip() for line in _text(body).split("\n"))
+            self._records(
+                ((index, line) for index, line in lines if line and line[0] != "#"),
+                lambda line: [parse_line(line, self._split, precision)],
+                message,
+                out,
+            )
+        else:
+            self._json(message, format == "jsonl", out)
+
+    def _json(self, message: Message, by_line: bool, out: Collector) -> None:
+        body, origin, time = message
+        records = _json_lines(body) if by_line else _json_records(body)
+        needs_time = time is not None and not (records and self._has_time(records[0]))
+        if not needs_time and self._uniform.collect(records, origin, out):
+            return
+        numbered = ((index, record) for index, record in enumerate(records) if record is not ...)
+        self._records(numbered, self._points, message, out)
+
+    def _has_time(self, record: Any) -> bool:
+        return isinstance(record, dict) and bool(self._shapes.time_keys(record))
+
+    def _points(self, record: Any) -> list[Point]:
+        if isinstance(record, InputError):
+            raise record
+        return self._shapes.points(record)
+
+    def _records(
+        self,
+        records: Iterable[tuple[int, Any]],
+        parse: Callable[[Any], list[Point]],
+        message: Message,
+        out: Collector,
+    ) -> None:
+        parsed, rejected = [], out.decoded.rejected
+        for index, record in records:
+            try:
+                parsed.append((index, parse(record)))
+            except InputError as error:
+                rejected.append((index, str(error)))
+        # Every series is noted before any is named, so that a whole message is named alike.
+        for point in (point for _, points in parsed for point in points if point.series):
+            point.key = point.key or message[1].key
+            self._series.note(point)
+        for index, points in parsed:
+            taken, before = False, len(rejected)
+            for point in points:
+                try:
+                    taken |= self._collect(point, index, message, out)
+                except InputError as error:
+                    rejected.append((index, str(error)))
+            # A subscription may well take in topics of text, but a sender expects an answer.
+            if not taken and len(rejected) == before and message[1] is _NOWHERE:
+                rejected.append((index, "the row holds no number"))
+
+    def _collect(self, point: Point, record: int, message: Message, out: Collector) -> bool:
+        _, origin, time = message
+        if len(point.cells) > MAX_FIELDS:
+            raise InputError(f"a row has at most {MAX_FIELDS:,} fields")
+        if point.series:
+            self._series.qualify(point)
+        numbers = self._cells.numbers(point.cells, origin, out.decoded.left_out)
+        out.decoded.left_out |= {tidy(name): "beside a named value" for name in point.unused}
+        key = point.key or origin.key
+        if numbers and point.time is not None:
+            series = f"{key}/{next(iter(numbers))}"
+            time = one_time(point.time, self._clock, series, point.unit)
+        rows: dict[str | None, dict[str, float]] = {}
+        for (stream, channel), value in numbers.items():
+            if point.loose or origin.prefix:
+                out.reading(key or stream or None, channel, value, time, record)
             else:
-                cells[place[1]] = value
-        if not cells:
-            raise InputError("the row holds no number")
-        return None if stamp is None else self._clock.parse(stamp), cells
+                rows.setdefault(key or stream or None, {})[channel] = value
+        for owner, cells in rows.items():
+            out.row(owner, cells, time, record)
+        return bool(numbers)
+
+    def _table(self, message: Message, out: Collector) -> None:
+        from monitor.feeds.payloads.tables import decode_csv
+
+        body, origin, _ = message
+        table = decode_csv(body, self._settings, self._split)
+        out.decoded.rejected += table.rejected
+        out.decoded.left_out |= table.left_out
+        for batch, records in zip(table.batches, table.records, strict=True):
+            out.batch(Batch(batch.data, batch.key or origin.key), records)
+
+
+def _text(body: bytes) -> str:
+    return body.decode("utf-8-sig", errors="replace")
+
+
+def _format_of(body: bytes) -> str:
+    start = _text(body[:4096]).lstrip()
+    if start.startswith(("{", "[")):
+        return "json"
+    return "line" if is_line(start) else "value"
+
+
+def _json_records(body: bytes) -> list[Any]:
+    try:
+        parsed = parse_json(body)
+    except InputError:
+        # JSON Lines often comes under the name of JSON.
+        records = _json_lines(body) if body.lstrip().startswith(b"{") else []
+        if not (records and isinstance(records[0], dict)):
+            raise
+        return records
+    return parsed if isinstance(parsed, list) else [parsed]
+
+
+def _json_lines(body: bytes) -> list[Any]:
+    """Return each line's record: an InputError for a bad line, and Ellipsis for an empty one."""
+    records: list[Any] = []
+    for line in body.rstrip().split(b"\n"):
+        try:
+            records.append(parse_json(line) if line.strip() else ...)
+        except InputError as error:
+            records.append(InputError(str(error)))
+    return records

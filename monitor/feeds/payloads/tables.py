@@ -6,12 +6,12 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from monitor.feeds.batches import select
 from monitor.feeds.payloads.decoded import Decoded
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.source import Batch
 from monitor.feeds.table import Summary, Table, open_table
 from monitor.feeds.table.block import join
-from monitor.service.batches import select
 
 # No column has an empty name, so line numbers can travel under it.
 _LINES = ""
