@@ -1,11 +1,13 @@
 """Drives one stream runner for each machine in a file, with the fits done on the spot."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from monitor.cli.plan import Plan
 from monitor.cli.results import Results
 from monitor.errors import InputError, suggest
+from monitor.feeds.batches import select
+from monitor.service.references import References
 from monitor.stream.block import Block
 from monitor.stream.log import Data, End, Entry, Reference
 from monitor.stream.outputs import Alert
@@ -34,9 +36,7 @@ class Trial:
 class Backtest:
     """A stream that cannot be scanned is set aside with its reason; the others go on."""
 
-    def __init__(
-        self, plan: Plan, references: Mapping[str, Rows | Readings] | None, results: Results
-    ) -> None:
+    def __init__(self, plan: Plan, references: References | None, results: Results) -> None:
         self.trials: dict[str, Trial] = {}
         self._plan, self._references, self._results = plan, references, results
 
@@ -61,13 +61,14 @@ class Backtest:
             key, trial = next(iter(self.trials.items()))
             raise InputError(f"no stream could be scanned; {key}: {trial.failure}")
 
-    def _teach(
-        self, key: str, known: Mapping[str, Rows | Readings], first: Rows | Readings
-    ) -> None:
-        reference = known.get(key, known.get(""))
+    def _teach(self, key: str, known: References, first: Rows | Readings) -> None:
+        reference = known.find(key or self._plan.name)
+        if not key and len(known.by_key) == 1:
+            (reference,) = known.by_key.values()
         path = self._plan.settings.reference.file
         if reference is None:
-            self._fail(key, f"the reference {path} has no data for it; {suggest(key, known)}")
+            hint = suggest(key or self._plan.name, known.by_key)
+            self._fail(key, f"the reference {path} has no data for this machine; {hint}")
             return
         needed = reference.channels
         if isinstance(reference, Rows):
@@ -123,6 +124,4 @@ def _parts(batch: Rows | Readings) -> Iterator[Rows | Readings]:
         yield batch
         return
     for start in range(0, len(batch), _READINGS_PER_STEP):
-        part = slice(start, start + _READINGS_PER_STEP)
-        times = None if batch.times is None else batch.times[part]
-        yield Readings(batch.channels, batch.index[part], batch.values[part], times)
+        yield select(batch, slice(start, start + _READINGS_PER_STEP))

@@ -80,8 +80,7 @@ def run(args: argparse.Namespace) -> None:
     ):
         backtest = Backtest(plan, references, results)
         for batch in progress(table, "Scanning"):
-            parts = [(batch.stream, batch.data)]
-            for key, data in by_machine(batch.data, batch.extra[column]) if column else parts:
+            for key, data in by_machine(batch, column):
                 backtest.feed(key, data)
         backtest.finish()
     understood["Data"] = table.summary.lines()

@@ -115,6 +115,27 @@ def test_a_file_of_many_machines_and_names_that_stay_text(capsys):
     assert "[bold]p8: no incidents in 600 rows" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("flags", ["--split pump --reference past.csv", "--config c.yaml"])
+def test_machines_named_in_a_column_each_get_their_own_reference(flags, tmp_path):
+    machines = {"P7": FAULTY, "P8": 3 * pump(1000, seed=5)}
+    for path, span, spell in (
+        ("past.csv", range(400), str.lower),
+        ("now.csv", range(400, 1000), str),
+    ):
+        lines = [[stamp(t), spell(name), *v[t]] for t in span for name, v in machines.items()]
+        with open(path, "w", newline="") as file:
+            csv.writer(file).writerows([["time", "pump", *NAMES], *lines])
+    stream = {"source": {"type": "http", "split": "pump"}, "reference": {"file": "past.csv"}}
+    (tmp_path / "c.yaml").write_text(json.dumps({"streams": {"pumps": stream}}))
+    scores, alerts = scan(f"now.csv {flags}")
+    assert [line["stream"] for line in scores].count("P8") == 600
+    assert [(alert["stream"], alert["state"]) for alert in alerts] == [
+        ("P7", "firing"),
+        ("P7", "resolved"),
+    ]
+    assert len(scan("pump.csv --config c.yaml --reference-rows 400")[0]) == 600
+
+
 def test_a_configured_stream_is_scanned_with_its_own_settings(tmp_path, capsys):
     stream = {"source": {"type": "http"}, "reference": {"file": "normal.csv"}, "ignore": ["flow"]}
     config = {"streams": {"p7": stream | {"false_alarm_every": "2d"}}}
