@@ -15,7 +15,7 @@ HTTP = {"source": {"type": "http"}, "reference": {"rows": 400}}
 
 
 def test_prometheus_sees_the_alert_during_a_real_pump_fault(tmp_path, recordings):
-    path = recordings / "skab" / "valve1" / "1.csv"
+    path = recordings / "skab" / "valve1" / "14.csv"
     with path.open() as file:
         rows = list(csv.DictReader(file, delimiter=";"))
     fault = [i for i, row in enumerate(rows) if float(row["anomaly"])]
