@@ -1,6 +1,8 @@
 """A session with an MQTT broker. The socket is read only on demand, which is the back-pressure."""
 
+import selectors
 import socket
+import ssl
 import time
 from functools import lru_cache
 from hashlib import blake2b
@@ -74,12 +76,12 @@ class MqttSubscription:
 
     def _gather(self, client: paho.Client) -> None:
         arrived = self._arrived
-        client.loop(IDLE_SECONDS)
+        _turn(client, IDLE_SECONDS)
         deadline = time.monotonic() + GATHER_SECONDS
         while 0 < (count := len(arrived)) < IN_FLIGHT and self._size < MAX_MESSAGE:
             client.loop_read()
             if len(arrived) == count:
-                client.loop(PAUSE_SECONDS)
+                _turn(client, PAUSE_SECONDS)
             if len(arrived) == count or time.monotonic() > deadline:
                 break
 
@@ -140,6 +142,20 @@ class MqttSubscription:
     def _on_message(self, client: paho.Client, _: Any, message: paho.MQTTMessage) -> None:
         self._arrived.append(message)
         self._size += len(message.payload)
+
+
+def _turn(client: paho.Client, seconds: float) -> None:
+    """Wait for a packet. Paho's own loop would cost every acknowledgement a second system call."""
+    if (link := client.socket()) is None:
+        return
+    if not (isinstance(link, ssl.SSLSocket) and link.pending()):
+        with selectors.DefaultSelector() as selector:
+            writing = selectors.EVENT_WRITE if client.want_write() else 0
+            selector.register(link, selectors.EVENT_READ | writing)
+            selector.select(seconds)
+    client.loop_read()
+    client.loop_write()
+    client.loop_misc()
 
 
 def _session(persistent: bool) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from monitor.feeds.payloads.series import Series
 from monitor.feeds.payloads.shapes import Shapes, parse_json
 from monitor.feeds.payloads.stamps import one_time
 from monitor.feeds.payloads.uniform import Uniform
+from monitor.feeds.payloads.uniform_lines import UniformLines
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.source import Batch
 from monitor.feeds.times import Clock
@@ -34,6 +35,7 @@ class Decoder:
         self._cells, self._clock, self._series = Cells(settings), Clock(settings), Series()
         self._shapes = Shapes(settings.time_column, split)
         self._uniform = Uniform(settings, split, self._shapes, self._cells, self._clock)
+        self._uniform_lines = UniformLines(split, self._series, self._uniform)
         self._plain = not settings.missing and settings.decimal != ","
 
     def decode(self, body: bytes, format: str = "json", precision: str | None = None) -> Decoded:
@@ -45,12 +47,17 @@ class Decoder:
     def decode_all(self, messages: Iterable[Message], format: str) -> Decoded:
         """Decode many messages together. One that cannot be read is rejected by itself."""
         out = Collector()
+        rejected, bare = out.decoded.rejected, format in ("auto", "value")
         for message in messages:
+            if bare and self._number(message, out):
+                continue
+            before = len(rejected)
             try:
-                if not (format in ("auto", "value") and self._number(message, out)):
-                    self._message(message, format, None, out)
+                self._message(message, format, None, out)
             except InputError as error:
-                out.decoded.rejected.append((0, f"on {message[1].name}: {error}"))
+                rejected.append((0, str(error)))
+            place = " of ".join(filter(None, [message[1].name, message[1].key]))
+            rejected[before:] = [(at, f"on {place!r}: {why}") for at, why in rejected[before:]]
         return out.finish()
 
     def _number(self, message: Message, out: Collector) -> bool:
@@ -82,15 +89,18 @@ class Decoder:
             point = Point({UNNAMED: _text(body).strip().strip('"')}, loose=True)
             self._collect(point, 0, message, out)
         elif format == "line":
-            lines = enumerate(line.strip() for line in _text(body).split("\n"))
-            self._records(
-                ((index, line) for index, line in lines if line and line[0] != "#"),
-                lambda line: [parse_line(line, self._split, precision)],
-                message,
-                out,
-            )
+            self._lines(message, precision, out)
         else:
             self._json(message, format == "jsonl", out)
+
+    def _lines(self, message: Message, precision: str | None, out: Collector) -> None:
+        def parse(line: str) -> list[Point]:
+            return [parse_line(line, self._split, precision)]
+
+        lines = [line.strip() for line in _text(message[0]).rstrip().split("\n")]
+        if not self._uniform_lines.collect(lines, precision, message[1], out):
+            numbered = ((at, line) for at, line in enumerate(lines) if line and line[0] != "#")
+            self._records(numbered, parse, message, out)
 
     def _json(self, message: Message, by_line: bool, out: Collector) -> None:
         body, origin, time = message
@@ -196,7 +206,7 @@ def _json_records(body: bytes) -> list[Any]:
 def _json_lines(body: bytes) -> list[Any]:
     """Return each line's record: an InputError for a bad line, and Ellipsis for an empty one."""
     records: list[Any] = []
-    for line in body.rstrip().split(b"\n"):
+    for line in body.rstrip().splitlines():
         try:
             records.append(parse_json(line) if line.strip() else ...)
         except InputError as error:

@@ -67,6 +67,11 @@ class Series:
                 self.several.add(point.key)
             use.series, use.time = point.series, point.time
 
+    def is_sole(self, point: Point) -> bool:
+        """Say whether the point's stream has so far been fed by its series alone."""
+        first = self.first_series.get(point.key, point.series)
+        return first == point.series and point.key not in self.several
+
     def qualify(self, point: Point) -> None:
         """Put the series before the name of each shared field."""
         if point.key in self.several:

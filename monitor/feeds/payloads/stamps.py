@@ -13,7 +13,7 @@ _ISO = r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?"
 _ZONED = re.compile(rf"{_ISO}(Z|[-+]\d\d:\d\d|)", re.ASCII)
 
 
-def _epoch_unit(low: float, high: float) -> int | None:
+def epoch_unit(low: float, high: float) -> int | None:
     """Return the unit in which these counts fall between 2001 and 2255."""
     for unit in _UNITS:
         if low * unit >= 10**18 and high * unit < 9 * 10**18:
@@ -26,7 +26,7 @@ def one_time(cell: Any, clock: Clock, series: str, unit: int | None = None) -> i
         if not 0 <= cell * unit < 2**63:
             raise InputError(f"the time {cell} is out of range; is the precision right?")
         return int(cell * unit)
-    if type(cell) not in (int, float) or not (unit := _epoch_unit(cell, cell)):
+    if type(cell) not in (int, float) or not (unit := epoch_unit(cell, cell)):
         return clock.parse(cell, series)
     # A float holds today's time to a quarter of a microsecond.
     return int(cell) * unit + round(cell % 1 * (unit / 1000)) * 1000
@@ -37,7 +37,7 @@ def many_times(cells: list[Any], clock: Clock) -> np.ndarray | None:
     kinds = set(map(type, cells))
     if kinds == {str}:
         return _iso_times(cells, clock)
-    if not kinds <= {int, float} or not (unit := _epoch_unit(min(cells), max(cells))):
+    if not kinds <= {int, float} or not (unit := epoch_unit(min(cells), max(cells))):
         return None
     if kinds == {int}:
         return np.array(cells, np.int64) * unit

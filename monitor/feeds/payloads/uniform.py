@@ -1,7 +1,6 @@
 """The fast way through JSON records that are flat and all alike: by the column."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -49,25 +48,54 @@ class Uniform:
             return False
         left_out: dict[str, str] = {}
         fields = self._channels(records, [*stamps, self._split], origin, left_out)
-        places = [field.place for field in fields.values() if field.place]
-        if len(set(places)) < max(2, len(places)) or any(stream for stream, _ in places):
+        if not _are_columns(fields):
             return False
         flat = list(chain.from_iterable(map(itemgetter(*fields), records)))
         if not set(map(type, flat)) <= _NUMBERS:
             return False
         values = np.array(flat, np.float64).reshape(len(records), -1)
+        out.decoded.left_out |= left_out
+        self._emit(fields, values, times, self._keys(records, origin), out)
+        return True
+
+    def table(
+        self,
+        names: list[str],
+        values: np.ndarray,
+        times: np.ndarray,
+        keys: list[str | None],
+        origin: Origin,
+        out: Collector,
+    ) -> bool:
+        """Take numbers that are parsed already, unless one of the names needs the general rules."""
+        fields = {name: self._cells.field(name, origin) for name in names}
+        if not _are_columns(fields) or any(f.flag or not f.place for f in fields.values()):
+            return False
+        self._emit(fields, values, times, keys, out)
+        return True
+
+    def _emit(
+        self,
+        fields: dict[str, Field],
+        values: np.ndarray,
+        times: np.ndarray | None,
+        keys: list[str | None],
+        out: Collector,
+    ) -> None:
         values[~(np.abs(values) < 1e308)] = np.nan
         if self._missing:
             values[np.isin(values, self._missing)] = np.nan
         for field, column in zip(fields.values(), values.T, strict=True):
             if field.kind != NUMBER and not np.isnan(column).all():
                 field.kind = NUMBER
-        channels = tuple(channel for _, channel in places)
-        for key, rows in list(self._machines(records, origin)):
+        channels = tuple(field.place[1] for field in fields.values() if field.place)
+        machines = defaultdict(list)
+        for index, key in enumerate(keys):
+            machines[key].append(index)
+        for key, indices in machines.items():
+            rows = np.array(indices)
             data = Rows(channels, values[rows], None if times is None else times[rows])
             out.batch(Batch(data, key), rows)
-        out.decoded.left_out |= left_out
-        return True
 
     def _channels(
         self,
@@ -95,16 +123,16 @@ class Uniform:
                     return {}
         return fields
 
-    def _machines(
-        self, records: list[dict[str, Any]], origin: Origin
-    ) -> Iterator[tuple[str | None, np.ndarray]]:
+    def _keys(self, records: list[dict[str, Any]], origin: Origin) -> list[str | None]:
         if not self._split or self._split not in records[0]:
-            yield origin.key, np.arange(len(records))
-            return
-        rows = defaultdict(list)
-        for index, key in enumerate(_column(records, self._split)):
-            rows[origin.key if key is None else str(key)].append(index)
-        yield from ((key, np.array(indices)) for key, indices in rows.items())
+            return [origin.key] * len(records)
+        return [origin.key if key is None else str(key) for key in _column(records, self._split)]
+
+
+def _are_columns(fields: dict[str, Field]) -> bool:
+    """Say whether the fields are several different channels of one stream."""
+    places = [field.place for field in fields.values() if field.place]
+    return len(set(places)) >= max(2, len(places)) and not any(stream for stream, _ in places)
 
 
 def _column(records: list[dict[str, Any]], key: str) -> list[Any]:

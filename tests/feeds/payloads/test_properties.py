@@ -11,6 +11,7 @@ from monitor.feeds.payloads.decoder import Decoder
 from monitor.feeds.payloads.point import Origin
 from monitor.feeds.payloads.shapes import Shapes
 from monitor.feeds.payloads.uniform import Uniform
+from monitor.feeds.payloads.uniform_lines import UniformLines
 from monitor.feeds.reading import ReadSettings
 from tests.feeds.intakes import cells
 
@@ -91,3 +92,31 @@ def test_lines_written_by_the_influx_client_are_read_back(name, value, time):
     point = Point(name).tag("fan", name).field(name, value).field("z", name).time(time)
     decoded = Decoder(ReadSettings(), "fan").decode(point.to_line_protocol().encode(), "line", "ns")
     assert cells(decoded.batches) == [(name, time, name, value)]
+
+
+@SEEDED
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("xy"), st.floats(), st.integers(), st.integers(0, 9 * 10**9)),
+        min_size=4,
+        max_size=8,
+    ),
+    st.sampled_from(["", "", "m,fan=x,core=1 a=1,b=2i 1700000000", "m,fan=x a=1e,b=2i 1", "#"]),
+    st.sampled_from([None, "s"]),
+)
+def test_the_fast_path_for_lines_equals_the_general_rules(rows, oddity, precision):
+    def read():
+        decoded = Decoder(ReadSettings(), "fan").decode(body.encode(), "line", precision)
+        return sorted(cells(decoded.batches), key=lambda cell: cell[0]), decoded.rejected
+
+    body = "".join(f"m,fan={fan} a={a},b={b}i {at}\n" for fan, a, b, at in rows) + oddity
+    fast = read()
+    with patch.object(UniformLines, "collect", return_value=False):
+        assert read() == fast
+
+
+def test_uniform_lines_take_the_fast_path():
+    body = "".join(f"m,fan={n % 2} a={n}.5,b={n}i {1_700_000_000 + n}\n" for n in range(8))
+    with patch.object(Decoder, "_records", side_effect=AssertionError):
+        decoded = Decoder(ReadSettings(), "fan").decode(body.encode(), "line", "s")
+    assert [batch.data.values[-1].tolist() for batch in decoded.batches] == [[6.5, 6], [7.5, 7]]
