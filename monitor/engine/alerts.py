@@ -21,11 +21,11 @@ STATES = ("quiet", "pending", "firing")
 QUIET, PENDING, FIRING = range(3)
 # The counters of one alert: its state, and rows pending, below RELEASE, below 1, and to hold.
 STATE, WAITED, CALM, DIP, HOLD, AGE, FLAPS = range(7)
-RELEASE = P("release", 0.75)
+RELEASE = P("release", 0.8)
 SHORTEST_HOLD = int(P("hold", 3))
 # A score that returns after longer than this is a new incident.
 LONGEST_DIP = int(P("dip", 128))
-GROW = P("grow", 8)
+GROW = P("grow", 24)
 
 
 @dataclass
@@ -56,16 +56,18 @@ class Alerts:
             self.window,
             self.counters,
             self.explained,
-            (RELEASE, SHORTEST_HOLD, LONGEST_DIP, GROW),
+            (RELEASE, SHORTEST_HOLD, LONGEST_DIP, GROW, P("weak", 1.5)),
         )
 
 
 @compiled
 def _advance(counters: np.ndarray, score: float, for_rows: int, T) -> None:
-    RELEASE, SHORTEST_HOLD, LONGEST_DIP, GROW = T
+    RELEASE, SHORTEST_HOLD, LONGEST_DIP, GROW, WEAK = T
     if score != score:
         return
-    counters[CALM] = counters[CALM] + 1 if score < RELEASE else 0
+    counters[CALM] = (
+        counters[CALM] + 1 if score < RELEASE else max(counters[CALM] - 4, 0) if score < 1 else 0
+    )
     counters[DIP] += 1
     if counters[STATE] == QUIET and score >= 1:
         counters[STATE], counters[WAITED] = PENDING, 0
@@ -75,16 +77,13 @@ def _advance(counters: np.ndarray, score: float, for_rows: int, T) -> None:
         elif score >= 1 and counters[WAITED] >= for_rows:
             counters[STATE] = FIRING
             again = counters[DIP] <= LONGEST_DIP
-            counters[AGE] = counters[AGE] + counters[DIP] if again else 0
-            counters[FLAPS] = counters[FLAPS] + 1 if again else 0
             counters[HOLD] = (
-                counters[HOLD] + counters[DIP] * min(counters[FLAPS] - 1, 1)
-                if again
-                else SHORTEST_HOLD
+                counters[HOLD] + min(counters[DIP], counters[AGE]) if again else SHORTEST_HOLD
             )
+            counters[AGE] = counters[AGE] + counters[DIP] if again else 0
         counters[WAITED] += 1
     elif counters[STATE] == FIRING:
-        counters[AGE] += 1
+        counters[AGE] += score < WEAK
         if counters[CALM] >= min(counters[HOLD] + counters[AGE] / GROW, LONGEST_DIP):
             counters[STATE], counters[DIP] = QUIET, 0
 

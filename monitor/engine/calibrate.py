@@ -23,12 +23,16 @@ def effective_rows(x: np.ndarray) -> np.ndarray:
     centred = np.where(known, x - np.nansum(x, axis=0) / np.maximum(count, 1), 0)
     variance = (centred**2).sum(axis=0) / np.maximum(count, 1)
     sums = np.vstack([np.zeros(x.shape[1]), centred.cumsum(axis=0)])
-    blocks = int(P("blocks", 8))
-    length = max(len(x) // blocks, 1)
-    between = (((sums[length:] - sums[:-length]) / length) ** 2).mean(axis=0)
-    effective = (
-        (blocks - 1) * np.maximum(variance - between, 0) / (between + 1e-12 * variance + 1e-300)
-    )
+    effective = count.astype(float)
+    for blocks in (5, 10, 20)[int(P("b0", 0)) : int(P("b1", 3))]:
+        length = max(len(x) // blocks, 1)
+        between = (((sums[length:] - sums[:-length]) / length) ** 2).mean(axis=0)
+        within = np.maximum(variance - between, 0)
+        effective = np.where(
+            (blocks - 1) * within < effective * between,
+            (blocks - 1) * within / (between + 1e-300),
+            effective,
+        )
     return np.clip(effective, 1, np.maximum(count, 1))
 
 
@@ -49,7 +53,7 @@ def standardise(
     """
     parts = list(folds(~np.isnan(series).all(axis=1)))
     tallies = np.array([_tally(np.ascontiguousarray(series[part], float)) for part in parts])
-    wider = widening(effective_rows(series) * P("seff", 1))
+    wider = widening(effective_rows(series) * P("seff", 100))
     sides = np.array([[1], [1], [both_sides]])
     deviates = np.empty(series.shape)
     for k, part in enumerate(parts):
@@ -87,7 +91,7 @@ def _scales(tallies: np.ndarray, floor: float, wider: np.ndarray) -> np.ndarray:
     usual_peak = -ndtri(0.5 / np.maximum(chances, 4))
     peaks = tallies[:, 4:].max(axis=0) - [centre, -centre]
     return np.vstack(
-        [centre, seen / (wider * np.maximum(deviation, P("peak", 1) * peaks / usual_peak))]
+        [centre, seen / (wider * np.maximum(deviation, P("peak", 0.8) * peaks / usual_peak))]
     )
 
 
@@ -106,11 +110,11 @@ def limit(evidence: np.ndarray, memory: int, every: float) -> float:
     allowed = n / every
     count = int(min(max(P("top", 20), 2 * allowed), len(peaks) // 2))
     prior = P("prior", 10)
-    excess = np.minimum(peaks[:count], peaks[min(int(P("trim", 3)), count // 4)]) - peaks[count]
+    excess = np.minimum(peaks[:count], peaks[min(int(P("trim", 0)), count // 4)]) - peaks[count]
     scale = max(
         P("beta0", 1),
-        (excess.sum() + prior * P("beta0", 1)) / (count + prior - min(P("trim", 3), count // 4)),
+        (excess.sum() + prior * P("beta0", 1)) / (count + prior - min(P("trim", 0), count // 4)),
     )
     samples = P("samples", 10)
     height = peaks[count] + scale * samples * (((count + 0.5) / allowed) ** (1 / samples) - 1)
-    return float(np.sqrt(2 * max(height, 2.0)))
+    return float(np.sqrt(2 * max(height, 2.0)) * widening(np.array(n / memory * P("indep", 0.6))))

@@ -24,6 +24,7 @@ class Charts:
     kinds: np.ndarray  # (K, 2): each chart's rate, and 1 if it charts sizes
     scales: np.ndarray  # (K, 3, M + 1): centre, and factors for a rise and a fall
     means: np.ndarray  # (K, M)
+    beyond: np.ndarray  # (M,)
 
     @classmethod
     def fit(
@@ -36,16 +37,23 @@ class Charts:
         """Return the charts, and their held-out evidence on the residuals (n, M)."""
         n, m = residuals.shape
         table = fit_table(residuals)
-        normal, blank = normal_scores(residuals, table), np.isnan(residuals).all(axis=1)
+        normal, blank = (
+            normal_scores(residuals, table, np.zeros(m)),
+            np.isnan(residuals).all(axis=1),
+        )
         longest = max(n / P("spanshare", 30), 8)
         kinds = [
             (2 / (s + 1), of_sizes)
             for of_sizes, group in enumerate((spans, size_spans))
-            for s in group
+            for s in (sorted({min(g, longest) for g in group}) if P("fill", 1) else group)
             if s <= longest
         ]
         charts = cls(
-            table, np.array(kinds), np.zeros((len(kinds), 3, m + 1)), np.zeros((len(kinds), m))
+            table,
+            np.array(kinds),
+            np.zeros((len(kinds), 3, m + 1)),
+            np.zeros((len(kinds), m)),
+            np.zeros(m),
         )
         evidence = np.zeros(n)
         for k, (rate, of_sizes) in enumerate(kinds):
@@ -56,16 +64,16 @@ class Charts:
                 series,
                 np.maximum(
                     np.hypot(of_noise, P("minsd", 0)),
-                    P("wild", 1)
+                    P("wild", 0)
                     * np.clip(
                         (table[:, SHAPE : SHAPE + 2].max(axis=1) - P("wild0", 0.4)) * 4, 0, 1
                     ),
                 ),
                 both_sides=not of_sizes,
             )
-            joint = np.sqrt((deviates**2).mean(axis=1, keepdims=True))
+            joint = (deviates**2).mean(axis=1, keepdims=True) ** P("jp", 0.25)
             charts.scales[k, :, m:], together = standardise(
-                joint, 1 / np.sqrt(2 * m), both_sides=False
+                joint, P("jp", 0.25) * np.sqrt(2 / m), both_sides=False
             )
             evidence = np.maximum(evidence, np.maximum(deviates.max(axis=1), together[:, 0]))
         table[:, DEADBAND], table[:, SHRINK] = (
@@ -81,10 +89,14 @@ class Charts:
             self.table,
             self.kinds,
             self.scales,
-            P("cap", 1.15) * limit,
+            P("cap", 1.05) * limit,
             self.means,
+            self.beyond,
             out,
             P("drain", 1),
+            P("jp", 0.25),
+            P("freeze", 0.95),
+            P("dthr", 1),
         )
 
 
@@ -113,11 +125,15 @@ def _judge(
     scales: np.ndarray,
     cap: float,
     means: np.ndarray,
+    beyond: np.ndarray,
     out: np.ndarray,
     drain: float,
+    jp: float,
+    freeze: float,
+    dthr: float,
 ) -> None:
     """What a chart carries on is capped a little above its limit, so that alarms end promptly."""
-    scores, m = normal_scores(residuals, table), residuals.shape[1]
+    scores, m = normal_scores(residuals, table, beyond), residuals.shape[1]
     deviates = np.empty(m)
     for t in range(len(scores)):
         row, largest, blank = out[t], 0.0, True
@@ -126,7 +142,8 @@ def _judge(
             blank &= scores[t, j] != scores[t, j]
         for k in range(len(kinds)):
             mean, scale, squares, top = means[k], scales[k], 0.0, 0.0
-            _step(scores[t], kinds[k], scale, mean)
+            if largest < cap * freeze:
+                _step(scores[t], kinds[k], scale, mean)
             for j in range(m):
                 offset = mean[j] - scale[0, j]
                 deviates[j] = max(offset * scale[1, j], -offset * scale[2, j])
@@ -134,11 +151,11 @@ def _judge(
                 squares += deviates[j] ** 2
             for j in range(m):
                 top = max(top, deviates[j])
-            joint = np.sqrt(squares / m)
+            joint = (squares / m) ** jp
             top = max(top, (joint - scale[0, m]) * scale[1, m])
-            allowed = cap * drain if largest > cap else cap
+            allowed = cap * drain if largest > cap * dthr else cap
             if top > allowed:
-                shrink = min((scale[0, m] + allowed / scale[1, m]) / joint, 1)
+                shrink = min((scale[0, m] + allowed / scale[1, m]) / joint, 1) ** (0.5 / jp)
                 for j in range(m):
                     mean[j] = scale[0, j] + (mean[j] - scale[0, j]) * min(
                         shrink, allowed / deviates[j]

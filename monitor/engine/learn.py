@@ -31,7 +31,9 @@ def learn(
             f"the reference has {usable} rows with readings, too few to learn from: "
             f"it needs {MIN_REFERENCE_ROWS}, and 400 or more are better"
         )
-    window = settings.window or int(np.clip(usable // 96 * 8, 16, 128))
+    window = settings.window or int(
+        np.clip(usable // (8 * P("wshare", 16)) * 8, P("wmin", 24), 128)
+    )
     stride = settings.stride or max(window // 8, 1)
     sensors = Sensors.fit(x, settings.false_alarm_every)
     intake, rows = Intake.fit(x, breaks, sensors, window, stride)
@@ -50,7 +52,7 @@ def learn(
     names, detectors = settings.chosen_detectors, {}
     for name in names:
         detector, evidence = BY_NAME[name].fit(reference, settings)
-        memory = window if detector.windowed else int(P("memory", 16))
+        memory = window if detector.windowed else int(P("memory", 8))
         detector.limit = calibrate.limit(
             evidence, memory, settings.false_alarm_every * len(names) ** P("share", 0.7)
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -52,6 +53,8 @@ class Monitor:
             window, stride, n_components, gamma, detectors, false_alarm_every,
             for_rows, min_change, subspace_limit, pairs,
         )  # fmt: skip
+        # The values, held marks and breaks that `fit` was given, which `save` stores.
+        self.reference: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
         self._fitted: Model | None = None
 
     def fit(
@@ -64,7 +67,9 @@ class Monitor:
     ) -> Self:
         """Learn from normal rows, an array or a frame, and forget all else. NaN is missing."""
         x, names = frames.reference_values(reference, channels)
-        self._fitted = learn(x, names, *_marks(x, held, breaks), self.settings)
+        held, breaks = _marks(x, held, breaks)
+        self._fitted = learn(x, names, held, breaks, self.settings)
+        self.reference = x.copy(), held.copy(), breaks.copy()
         return self
 
     def process(
@@ -106,6 +111,18 @@ class Monitor:
             usual_hsic=model.hsic.usual if model.hsic else nothing,
             blame=shares(verdicts[:, :-1]),
         )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a model file, which every later version can load."""
+        from monitor.engine import archive
+
+        archive.save(self, path)
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> "Monitor":
+        from monitor.engine import archive
+
+        return archive.load(path)
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything needed to carry on, as plain arrays. Only this version can read it."""

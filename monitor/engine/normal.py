@@ -14,6 +14,8 @@ from monitor.engine.predict import FLOOR
 from monitor.engine.tune import P
 
 KNOTS = 17
+# One wild reading is weak evidence: it is judged by a tail at least this heavy.
+LONE_SHAPE = 0.4
 # Where things are in a channel's row of the table. SCALE and SHAPE have a low and a high side.
 AT, SCORE, SCALE, SHAPE, DEADBAND, SHRINK = 0, KNOTS, *(2 * KNOTS + i for i in (0, 2, 4, 5))
 
@@ -26,12 +28,12 @@ def _curve(values: np.ndarray) -> np.ndarray:
     n = len(values)
     if n < 10:
         return np.r_[np.arange(KNOTS), np.zeros(KNOTS), [np.inf] * 2, 1, 1, 0, 1]
-    reach = -ndtri(min(P("reach", 3) / n, 0.02))
+    reach = -ndtri(min(P("reach", 1) / n, 0.02))
     knots = values[(ndtr(np.linspace(-reach, reach, KNOTS)) * n).astype(int)]
-    spread = max(values.clip(knots[0], knots[-1]).std(), P("floor", FLOOR))
+    spread = max(values.clip(knots[0], knots[-1]).std(), P("floor", 0.05))
     # Tied values share their middle rank, and a narrow gap between ties is not made a wide one.
     ranks = np.searchsorted(values, knots - 1e-9) + np.searchsorted(values, knots + 1e-9)
-    steepest = 1 / max(P("steep", 1) * spread, P("floor", FLOOR))
+    steepest = 1 / max(P("steep", 1) * spread, P("floor", 0.05))
     steps = np.minimum(np.diff(ndtri(ranks / (2 * n))), np.diff(knots) * steepest)
     scores, middle = np.r_[0, steps.cumsum()], KNOTS // 2
     low = _tail(knots[middle] - values[::-1], knots[middle] - knots[0], spread)
@@ -46,11 +48,12 @@ def _tail(rising: np.ndarray, edge: float, spread: float) -> tuple[float, float]
     hill = np.log(top[1:] / top[0]).mean()
     of_normal = 1 / (ndtri(count / len(rising)) ** 2 + 3)
     shape = np.clip(P("xi", 1.5) * (hill - of_normal), P("ximin", 0.05), P("ximax", 1))
-    return P("beta", 1) * np.clip(hill, of_normal, 1) * max(edge, spread), shape
+    return P("beta", 0.5) * np.clip(hill, of_normal, 1) * max(edge, spread), shape
 
 
 @compiled
-def normal_scores(residuals: np.ndarray, table: np.ndarray) -> np.ndarray:
+def normal_scores(residuals: np.ndarray, table: np.ndarray, beyond: np.ndarray) -> np.ndarray:
+    """`beyond` (M,) carries on which side, if any, each channel's last residual left the range."""
     out = np.empty(residuals.shape)
     for j in range(residuals.shape[1]):
         curve = table[j]
@@ -64,9 +67,12 @@ def normal_scores(residuals: np.ndarray, table: np.ndarray) -> np.ndarray:
                 low += value >= curve[low + 1]
                 part = (value - curve[low]) / (curve[low + 1] - curve[low])
                 out[t, j] = (1 - part) * curve[SCORE + low] + part * curve[SCORE + low + 1]
+                beyond[j] = 0
             else:
                 high = int(value > curve[0])
                 end, shape = high * (KNOTS - 1), min(curve[SHAPE + high], 0.5)
+                if beyond[j] != 1 + high:
+                    shape, beyond[j] = max(shape, LONE_SHAPE), 1 + high
                 surprise = np.log1p(shape * abs(value - curve[end]) / curve[SCALE + high]) / shape
                 # On a tie at the edge, rounding must not count: the root is steep at 0.
                 start = max(abs(curve[SCORE + end]), 1.0)

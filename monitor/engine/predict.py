@@ -66,7 +66,7 @@ class Predictor:
                 ]
             )
             error = (np.abs(target - held_out) ** P("loss", 2) * weight).sum(axis=0)
-            better = error < best * P("gain", 0.98)
+            better = error < best * P("gain", 0.8)
             best[better], predicted[:, better] = error[better], held_out[:, better]
             model.weights[:, better] = _regress(total, m, penalty)[:, better]
         variance = ((target - predicted) ** 2 * weight).sum(axis=0) / (weight.sum(axis=0) + 1)
@@ -104,7 +104,7 @@ class Predictor:
             lagged = (blocks[NOW:, j] ** 2).sum(axis=0) * lost[0, 0]
             self.reliance[0, j] = (weights * (lost @ weights)).sum(axis=0) + lagged
             steepest = np.abs(weights[0]) + np.abs(weights[1:].sum(axis=0))
-            self.reliance[1, j] = P("out", 4) * (steepest**2 + (blocks[NOW:, j] ** 2).sum(axis=0))
+            self.reliance[1, j] = P("out", 1) * (steepest**2 + (blocks[NOW:, j] ** 2).sum(axis=0))
         self.reliance[0, np.tile(np.arange(m), 2), np.arange(2 * m)] = 0
         self.reliance /= variance
 

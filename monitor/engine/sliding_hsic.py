@@ -14,8 +14,8 @@ from monitor.engine.compiled import compiled
 from monitor.engine.tune import P
 
 # One over twice the median squared distance between two uniform ranks.
-GAMMA = P("hgamma", 5.83)
-FEATURES = int(P("hfeat", 6))
+GAMMA = P("hgamma", 23.3)
+FEATURES = 7
 LEVELS = 256
 # Rounding builds up in the running sums, so they are rebuilt after this many strides.
 REBUILD_EVERY = 64

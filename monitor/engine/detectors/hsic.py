@@ -54,7 +54,7 @@ class Hsic:
             watched = np.isin(pairs @ [m, 1], listed @ [m, 1])
         places = np.flatnonzero(watched)[np.argsort(-usual[watched], kind="stable")]
         scales, deviates = standardise(
-            _strength(values[:, places]), P("hfloor", 0.4) / np.sqrt(window)
+            _strength(values[:, places]), P("hfloor", 0.7) / np.sqrt(window)
         )
         detector = cls(
             sliding, reference.stride, pairs[places], places, usual[places],

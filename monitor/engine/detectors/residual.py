@@ -43,11 +43,13 @@ class Relation(_Residual):
     """A channel is away from what the others imply. Blind to channels that move together."""
 
     view = 1
+    spans = (1, 3, 8, 32, 128)[: int(P("rspans", 4))]
+    size_spans = (8, 32, 128)[: int(P("rzspans", 0))]
 
 
 class Dynamics(_Residual):
     """A channel jumps or jitters more than the last rows imply. Nearly blind to slow drift."""
 
     view = 2
-    spans = (1, 3, 8, 32)[: int(P("dspans", 4))]
-    size_spans = (8, 32)
+    spans = (1, 3, 8, 32)[: int(P("dspans", 2))]
+    size_spans = (8, 32, 128)[: int(P("zspans", 3))]

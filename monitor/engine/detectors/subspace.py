@@ -34,10 +34,11 @@ class Whitened:
     sliding: SlidingSubspace
 
     @classmethod
-    def fit(cls, z: np.ndarray, learn: np.ndarray, window: int, settings: Settings) -> Self:
+    def fit(
+        cls, z: np.ndarray, learn: np.ndarray, doubt: np.ndarray, window: int, settings: Settings
+    ) -> Self:
         """Learn from the rows z[learn], each with the row before it."""
         z = z.clip(*fences(z[learn]))
-        doubt = P("subwide", 1) * (widening(effective_rows(z[learn])) - 1) ** 2
         variances, axes = np.linalg.eigh(np.cov(z[learn].T) + np.diag(doubt))
         now, before = z[learn] @ axes, z[learn - 1] @ axes
         now, before = now - now.mean(axis=0), before - before.mean(axis=0)
@@ -88,17 +89,18 @@ class Subspace:
     def fit(cls, reference: Reference, settings: Settings) -> tuple[Self, np.ndarray]:
         rows, window, stride = reference.rows, reference.window, reference.stride
         learn = np.flatnonzero(reference.usable & (rows.age > 1))
+        doubt = P("subwide", 4) * (widening(effective_rows(rows.residuals[0])) - 1) ** 2
         turns = np.full((len(rows.ends), 2), np.nan)
         for fold in folds(reference.usable):
             inside = (rows.ends >= fold.start) & (rows.ends < fold.stop)
             others = learn[(learn <= fold.start - window) | (learn >= fold.stop)]
             if inside.any() and len(others) > COMPONENTS:
-                model = Whitened.fit(rows.z, others + rows.past, window, settings)
+                model = Whitened.fit(rows.z, others + rows.past, doubt, window, settings)
                 fresh = fresh_rows(rows, rows.ends[inside], window, stride)
                 fresh[0] = window
                 turns[inside] = _turns(model.cosines(rows.z, rows.ends[inside] + rows.past, fresh))
         turns[~usable_ends(reference)] = np.nan
-        model = Whitened.fit(rows.z, learn + rows.past, window, settings)
+        model = Whitened.fit(rows.z, learn + rows.past, doubt, window, settings)
         latest = np.full((1, rows.z.shape[1] + 1), np.nan)
         scales, deviates = standardise(turns, P("subfloor", 0.01), both_sides=False)
         detector = cls(
