@@ -51,6 +51,17 @@ class Alert:
 
 
 @dataclass(frozen=True, slots=True)
+class Notice:
+    """An alert as the daemon announces it: with its labels, and by the wall clock."""
+
+    alert: Alert
+    labels: dict[str, str]
+    # When it came into this state, and when it fired.
+    at: int
+    fired_at: int
+
+
+@dataclass(frozen=True, slots=True)
 class Verdicts:
     """Consecutive scored rows. The columns of `values` are the model's channels."""
 

@@ -14,16 +14,17 @@ BUDGET_ROWS = 100_000
 
 
 class ReferenceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """What was normal: a file, or the first `rows` or `duration` of the feed."""
+    """What was normal: a file, a saved model, or the first `rows` or `duration` of the feed."""
 
     file: str | None = None
+    model: str | None = None
     rows: int | None = None
     duration: str | None = None
 
     def __post_init__(self) -> None:
-        if [self.file, self.rows, self.duration].count(None) != 2:
-            raise InputError("a reference needs exactly one of file, rows and duration")
-        if self.file == "":
+        if [self.file, self.model, self.rows, self.duration].count(None) != 3:
+            raise InputError("a reference needs exactly one of file, model, rows and duration")
+        if "" in (self.file, self.model):
             raise InputError("the name of the reference file is empty")
         if self.rows is not None and self.rows < MIN_REFERENCE_ROWS:
             raise InputError(
@@ -31,6 +32,11 @@ class ReferenceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknow
                 f"it needs at least {MIN_REFERENCE_ROWS}"
             )
         check_duration("duration", self.duration)
+
+    @property
+    def path(self) -> str | None:
+        """The file or model, unless the reference is learned from the feed."""
+        return self.file or self.model
 
 
 class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -67,18 +73,21 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
         """Whether a setting is a duration, which only the interval can turn into rows."""
         return isinstance(self.false_alarm_every, str) or isinstance(self.for_, str)
 
-    def for_engine(self, interval: int | None) -> Settings:
-        """Return the engine's settings for rows `interval` nanoseconds apart."""
+    def for_engine(self, interval: int | None, saved: dict[str, Any] | None = None) -> Settings:
+        """Return the engine's settings for rows `interval` nanoseconds apart.
+
+        Those `saved` with a model stand in for the defaults.
+        """
+        usual = {"false_alarm_every": max(BUDGET_ROWS, BUDGET_TIME // interval if interval else 0)}
         budget = _rows(self.false_alarm_every, interval)
-        if budget is None:
-            budget = max(BUDGET_ROWS, BUDGET_TIME // interval if interval else 0)
         shared: dict[str, Any] = {
             name: getattr(self, name)
             for name in StreamSettings.__struct_fields__
             if name in Settings.__dataclass_fields__
         }
         shared |= {"false_alarm_every": budget, "for_rows": _rows(self.for_, interval)}
-        return Settings(**shared)
+        stated = {name: value for name, value in shared.items() if value is not None}
+        return Settings(**usual | (saved or {}) | stated)
 
 
 def _rows(amount: int | str | None, interval: int | None) -> int | None:
