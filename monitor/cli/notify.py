@@ -18,9 +18,8 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from monitor.service.config import load
-    from monitor.sinks.notification import describe
     from monitor.sinks.sink import all_peers, attempt
-    from monitor.stream.outputs import Alert
+    from monitor.stream.outputs import Alert, Notice
 
     config, now = load(args.config), time.time_ns()
     if not (peers := all_peers(config.destinations)):
@@ -29,10 +28,12 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"there is no stream {name!r}; {suggest(name, config.streams)}")
     summary = "This is a test from omega-monitor. Nothing is wrong."
     alert = Alert(f"test-{now}", name, "test", "firing", summary, 0, now, 0, now)
-    test = describe(alert, config.streams[name].labels, None) | {"url": config.external_url}
+    labels = config.streams[name].labels | {"stream": name}
+    news = [Notice(alert=alert, labels=labels, at=now, fired_at=now)]
 
     async def try_all() -> list[str | None]:
-        return await asyncio.gather(*(attempt(sink, [test], {}) for sink in peers.values()))
+        sends = (attempt(s, s.compose(news, [], {}, config.external_url)) for s in peers.values())
+        return await asyncio.gather(*sends)
 
     problems = asyncio.run(try_all())
     for peer, problem in zip(peers, problems, strict=True):

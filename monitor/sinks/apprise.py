@@ -6,7 +6,7 @@ from typing import Any
 
 from monitor.credentials import Secret
 from monitor.errors import InputError
-from monitor.sinks.sink import Notification, Sink, Undelivered, in_own_thread
+from monitor.sinks.sink import Message, Sink, Undelivered, in_own_thread
 
 
 class AppriseSink(Sink, frozen=True, kw_only=True):
@@ -15,8 +15,8 @@ class AppriseSink(Sink, frozen=True, kw_only=True):
     def check(self) -> None:
         self._client()
 
-    async def send(self, news: list[Notification], memory: dict[str, Any]) -> None:
-        await in_own_thread(lambda: self._notify(news[0]))
+    async def send(self, messages: list[Message]) -> None:
+        await in_own_thread(lambda: self._notify(messages[0]))
 
     def _client(self) -> Any:
         import apprise
@@ -29,7 +29,7 @@ class AppriseSink(Sink, frozen=True, kw_only=True):
             raise InputError("url must hold one Apprise URL, such as mailtos://... or slack://...")
         return client
 
-    def _notify(self, alert: Notification) -> None:
+    def _notify(self, alert: Message) -> None:
         title = f"{alert['state'].upper()}: {alert['kind']} on {alert['stream']}"
         labels = alert["labels"].items()
         lines = [

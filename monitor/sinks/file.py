@@ -2,12 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import msgspec
 
 from monitor.errors import InputError
-from monitor.sinks.sink import Notification, Sink, Undelivered, in_own_thread
+from monitor.sinks.sink import Message, Sink, Undelivered, in_own_thread
 
 
 class FileSink(Sink, frozen=True, kw_only=True):
@@ -19,9 +19,10 @@ class FileSink(Sink, frozen=True, kw_only=True):
         if self.path.is_dir() or not self.path.parent.is_dir():
             raise InputError(f"{self.path} is not a file in a folder that exists")
 
-    async def send(self, news: list[Notification], memory: dict[str, Any]) -> None:
+    async def send(self, messages: list[Message]) -> None:
+        lines = msgspec.json.Encoder().encode_lines(messages)
         try:
-            await in_own_thread(lambda: self._append(msgspec.json.Encoder().encode_lines(news)))
+            await in_own_thread(lambda: self._append(lines))
         except OSError as error:
             raise Undelivered(f"{self.path}: {error.strerror}") from None
 

@@ -8,11 +8,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import quote
 
 import msgspec
 
 from monitor.errors import InputError
+from monitor.stream.durations import format_time
+
+if TYPE_CHECKING:
+    from monitor.stream.outputs import Notice
 
 SINKS = {
     "alertmanager": "AlertmanagerSink",
@@ -22,8 +27,8 @@ SINKS = {
 }
 TIMEOUT_SECONDS = 15
 
-# An alert as the API shows it, with `labels`, `url` and `raised_at` (by the wall clock).
-Notification = dict[str, Any]
+Message = dict[str, Any]
+Memory = dict[str, Any]
 
 
 class Undelivered(Exception):
@@ -36,7 +41,7 @@ class Sink(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def resend_seconds(self) -> float | None:
-        """How often `send` wants to be called even without news."""
+        """How often it wants to send even without news."""
         return None
 
     def check(self) -> None:
@@ -46,8 +51,14 @@ class Sink(msgspec.Struct, frozen=True, kw_only=True):
         """Name the parts that each need a queue of their own."""
         return {name: self}
 
-    async def send(self, news: list[Notification], memory: dict[str, Any]) -> None:
-        """Deliver, or raise. Changes to `memory` are kept, across restarts, if this returns."""
+    def compose(
+        self, news: list[Notice], firing: list[Notice], memory: Memory, link: str | None
+    ) -> list[Message]:
+        """Say what to send. Keys set in `memory` last if it is sent. `link` is the external_url."""
+        return [describe(notice, link) for notice in news]
+
+    async def send(self, messages: list[Message]) -> None:
+        """Deliver, or raise Undelivered."""
         raise NotImplementedError
 
 
@@ -67,10 +78,22 @@ def check_labels(labels: dict[str, str]) -> None:
             raise InputError(f"a label's name is like `site` or `line_2`, which {name!r} is not")
 
 
-async def attempt(sink: Sink, news: list[Notification], memory: dict[str, Any]) -> str | None:
+def describe(notice: Notice, link: str | None) -> Message:
+    """Give an alert as the API does, with its labels, its link and the time by the wall clock."""
+    alert = notice.alert
+    severity = "critical" if alert.kind == "anomaly" else "warning"
+    identity = {"alertname": f"Omega{alert.kind.title()}", "kind": alert.kind}
+    return alert.to_json() | {
+        "labels": {"severity": severity} | notice.labels | identity,
+        "url": link and f"{link.rstrip('/')}/#/incident/{quote(alert.id, safe='')}",
+        "changed_at": format_time(notice.at),
+    }
+
+
+async def attempt(sink: Sink, messages: list[Message]) -> str | None:
     """Send, and return why that failed, if it did."""
     try:
-        await sink.send(news, memory)
+        await sink.send(messages)
     except (Undelivered, InputError) as error:
         return str(error)
     except Exception as error:

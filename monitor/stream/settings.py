@@ -50,6 +50,8 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     stale_after: str | None = None
 
     false_alarm_every: int | str | None = None
+    # The number of streams that share that budget, each with an equal part.
+    budget_shared_by: int = 1
     for_: int | str | None = msgspec.field(default=None, name="for")
     window: int | None = None
     stride: int | None = None
@@ -65,6 +67,8 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
         check_duration("lateness", self.lateness, least=0)
         check_duration("stale_after", self.stale_after)
         check_duration("false_alarm_every", self.false_alarm_every)
+        if not 1 <= self.budget_shared_by <= 100_000:
+            raise InputError("budget_shared_by is a number of streams, from 1 to 100,000")
         check_duration("for", self.for_, least=0)
         self.for_engine(parse_duration(self.interval) if self.interval else None)
 
@@ -80,6 +84,7 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
         """
         usual = {"false_alarm_every": max(BUDGET_ROWS, BUDGET_TIME // interval if interval else 0)}
         budget = _rows(self.false_alarm_every, interval)
+        budget *= self.budget_shared_by
         shared: dict[str, Any] = {
             name: getattr(self, name)
             for name in StreamSettings.__struct_fields__
