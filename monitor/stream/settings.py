@@ -84,7 +84,6 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
         """
         usual = {"false_alarm_every": max(BUDGET_ROWS, BUDGET_TIME // interval if interval else 0)}
         budget = _rows(self.false_alarm_every, interval)
-        budget *= self.budget_shared_by
         shared: dict[str, Any] = {
             name: getattr(self, name)
             for name in StreamSettings.__struct_fields__
@@ -92,7 +91,9 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
         }
         shared |= {"false_alarm_every": budget, "for_rows": _rows(self.for_, interval)}
         stated = {name: value for name, value in shared.items() if value is not None}
-        return Settings(**usual | (saved or {}) | stated)
+        chosen = usual | (saved or {}) | stated
+        chosen["false_alarm_every"] *= self.budget_shared_by
+        return Settings(**chosen)
 
 
 def _rows(amount: int | str | None, interval: int | None) -> int | None:
