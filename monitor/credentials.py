@@ -1,4 +1,4 @@
-"""Secrets, client TLS and addresses, for everything that connects to another server."""
+"""Secrets, TLS and addresses."""
 
 import os
 import ssl
@@ -31,7 +31,7 @@ class Secret:
         except UnicodeDecodeError:
             raise InputError(f"{place} is not UTF-8 text") from None
         # Libraries quote a header that they refuse, so none may ever see a line break.
-        if not (secret := text.strip("\r\n")) or not secret.isprintable():
+        if not (secret := text.strip("\r\n")).strip() or not secret.isprintable():
             raise InputError(f"{place} must hold one line of text")
         return secret
 
@@ -48,10 +48,10 @@ class Tls:
         if self.key and not self.cert:
             raise InputError("key needs cert beside it")
 
-    def context(self) -> ssl.SSLContext:
+    def context(self, purpose: ssl.Purpose = ssl.Purpose.SERVER_AUTH) -> ssl.SSLContext:
         files = [self.ca]
         try:
-            context = ssl.create_default_context(cafile=self.ca)
+            context = ssl.create_default_context(purpose, cafile=self.ca)
             if self.cert:
                 files = [self.cert, self.key]
                 # Without a password of any kind, OpenSSL would ask for one on the terminal.

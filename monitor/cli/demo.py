@@ -6,6 +6,7 @@ import argparse
 import logging
 import math
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from monitor.cli.run import start_logging
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:19731")
+    parser.add_argument(
+        "--token-file", type=Path, metavar="FILE", help="needed to listen beyond loopback"
+    )
     parser.add_argument("--duration", help="stop after this long, such as 40s (default: at Ctrl-C)")
 
 
@@ -26,18 +30,23 @@ def run(args: argparse.Namespace) -> None:
 
     seconds = parse_duration(args.duration) / SECOND if args.duration else math.inf
     start_logging(logging.ERROR)
-    asyncio.run(_show(_config(args.listen), seconds))
+    asyncio.run(_show(_config(args.listen, args.token_file), seconds))
 
 
-def _config(listen: str | None) -> Config:
+def _config(listen: str | None, token_file: Path | None) -> Config:
     from monitor.cli.plant import REFERENCE_ROWS, PlantSource
+    from monitor.credentials import Secret
     from monitor.feeds.reading import ReadSettings
+    from monitor.service.access import Access
     from monitor.service.config import DEFAULT_LISTEN, Block, Config, parse_address
     from monitor.stream.settings import ReferenceSettings, StreamSettings
 
     settings = StreamSettings(reference=ReferenceSettings(rows=REFERENCE_ROWS))
     block = Block("pump", PlantSource(), settings, ReadSettings(), ReadSettings())
-    return Config(parse_address(listen or DEFAULT_LISTEN), {block.name: block})
+    address = parse_address(listen or DEFAULT_LISTEN)
+    access = Access(token=Secret(token_file) if token_file else None)
+    access.check(address[0], "give --token-file")
+    return Config(address, {block.name: block}, access=access)
 
 
 async def _show(config: Config, seconds: float) -> None:

@@ -35,7 +35,7 @@ class Views:
             lines.append(": ".join(filter(None, map(record.get, ("name", "state", "reason")))))
             lines += [f"  FIRING {alert['kind']}: {alert['summary']}" for alert in record["firing"]]
         lines += ["", "See /metrics, /api/v1/streams, /api/v1/sources and /api/v1/alerts.", ""]
-        return web.Response(text="\n".join(lines), headers={"X-Content-Type-Options": "nosniff"})
+        return web.Response(text="\n".join(lines))
 
     async def ok(self, request: web.Request) -> web.Response:
         return web.Response(text="OK\n")

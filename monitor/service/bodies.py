@@ -1,11 +1,15 @@
 """The body of a request, in any of its formats, as batches."""
 
 import asyncio
+import time
+from collections.abc import AsyncIterator
+from concurrent.futures import Executor
+from contextlib import asynccontextmanager
 
 from aiohttp import web
 
 from monitor.feeds.payloads.decoded import Decoded
-from monitor.feeds.payloads.decoder import Decoder
+from monitor.feeds.payloads.decoder import MAX_MESSAGE, Decoder
 from monitor.service.config import Block
 
 # Any other type is taken for JSON: `curl -d` calls whatever it sends a form.
@@ -20,27 +24,68 @@ FORMATS = {
 }
 # Decoding a body smaller than this takes less time than handing it to a thread.
 SMALL_BODY = 4096
+# The bytes of one block's requests that may be held at once, those half received too.
+MAX_WAITING = 4 * MAX_MESSAGE
+READ_SECONDS = 60
+LONGEST_REST_SECONDS = 0.25
+
+
+class Overloaded(web.HTTPTooManyRequests):
+    def __init__(self) -> None:
+        text = "the monitor is behind and took none of these rows; send them again"
+        super().__init__(text=text, headers={"Retry-After": "1"})
 
 
 class Bodies:
-    """Decodes one block's requests, one at a time and in order of arrival."""
+    """Reads one block's requests, and decodes them one at a time, in order of arrival."""
 
-    def __init__(self, block: Block) -> None:
-        self._decoder = Decoder(block.read, block.source.split_label)
-        self.turn = asyncio.Lock()
+    def __init__(self, block: Block, threads: Executor) -> None:
+        self._decoder, self._threads = Decoder(block.read, block.source.split_label), threads
+        self._turn = asyncio.Lock()
+        self._waiting = 0
+        self._rest_until = 0.0
 
-    async def decode(self, body: bytes, format: str, precision: str | None) -> Decoded:
-        if len(body) < SMALL_BODY and format != "csv":
-            return self._decoder.decode(body, format, precision)
-        return await asyncio.to_thread(self._decoder.decode, body, format, precision)
+    @asynccontextmanager
+    async def decoded(
+        self, request: web.Request, format: str, precision: str | None
+    ) -> AsyncIterator[Decoded]:
+        """Give a request's batches. The next request waits until the block ends."""
+        chunks: list[bytes] = []
+        try:
+            await self._read(request, chunks)
+            async with self._turn:
+                body, start = b"".join(chunks), time.monotonic()
+                if len(body) < SMALL_BODY and format != "csv":
+                    yield self._decoder.decode(body, format, precision)
+                    return
+                if start < self._rest_until:
+                    raise Overloaded
+                try:
+                    job = self._threads.submit(self._decoder.decode, body, format, precision)
+                    yield await asyncio.wrap_future(job)
+                except Overloaded:
+                    # Decoding only to refuse takes time from the scoring that would make room.
+                    now = time.monotonic()
+                    self._rest_until = now + min(4 * (now - start), LONGEST_REST_SECONDS)
+                    raise
+        finally:
+            self._waiting -= sum(map(len, chunks))
 
-
-async def read_body(request: web.Request) -> bytes:
-    """Read a body. The server has undone any compression, and stops at the size limit."""
-    try:
-        return await request.read()
-    except web.HTTPRequestEntityTooLarge as error:
-        error.text = f"a body is at most {request.client_max_size >> 20} MiB, uncompressed"
-        raise
-    except (web.RequestPayloadError, ConnectionError):
-        raise web.HTTPBadRequest(text="the body is cut short or wrongly compressed") from None
+    async def _read(self, request: web.Request, chunks: list[bytes]) -> None:
+        """Read a body into `chunks`. The server undoes any compression as it goes."""
+        size = 0
+        try:
+            async with asyncio.timeout(READ_SECONDS):
+                async for chunk in request.content.iter_any():
+                    size += len(chunk)
+                    if size > MAX_MESSAGE:
+                        text = f"a body is at most {MAX_MESSAGE >> 20} MiB, uncompressed"
+                        raise web.HTTPRequestEntityTooLarge(MAX_MESSAGE, size, text=text)
+                    if self._waiting + len(chunk) > MAX_WAITING:
+                        raise Overloaded
+                    self._waiting += len(chunk)
+                    chunks.append(chunk)
+        except TimeoutError:
+            raise web.HTTPRequestTimeout(text=f"a body must arrive in {READ_SECONDS} s") from None
+        except (web.RequestPayloadError, ConnectionError):
+            raise web.HTTPBadRequest(text="the body is cut short or wrongly compressed") from None

@@ -1,7 +1,7 @@
 """The daemon's configuration file."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from monitor.errors import InputError, suggest
 from monitor.feeds.names import MAX_NAME, compile_pattern
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.source import SOURCES, Source, source_type
+from monitor.service.access import Access
 from monitor.service.document import Place, fields, open_document
 from monitor.stream.settings import ReferenceSettings, StreamSettings
 
@@ -56,6 +57,7 @@ class Config:
     listen: tuple[str, int]
     streams: dict[str, Block]
     state_dir: Path | None = None
+    access: Access = field(default_factory=Access)
 
 
 def parse_address(text: str) -> tuple[str, int]:
@@ -75,7 +77,7 @@ def load(path: str | Path) -> Config:
 
 
 def _config(root: Place) -> Config:
-    entries = root.entries(["listen", "state_dir", "streams"])
+    entries = root.entries(["listen", "state_dir", "streams", *fields(Access)])
     if "streams" not in entries or not entries["streams"].entries():
         raise root.error("name at least one stream under `streams:`")
     blocks = {name: _block(name, place) for name, place in entries["streams"].entries().items()}
@@ -83,10 +85,12 @@ def _config(root: Place) -> Config:
     if len(readers) > 1:
         raise entries["streams"].error(f"{' and '.join(readers)} cannot share standard input")
     listen = entries["listen"].read(str) if "listen" in entries else DEFAULT_LISTEN
+    access = root.build(Access, entries)
     with entries.get("listen", root).blamed():
         address = parse_address(listen)
+        access.check(address[0])
     state_dir = entries["state_dir"].read(Path) if "state_dir" in entries else None
-    return Config(address, blocks, state_dir)
+    return Config(address, blocks, state_dir, access)
 
 
 def _block(name: str, place: Place) -> Block:

@@ -242,5 +242,5 @@ def _syntax_error(file: Path, error: yaml.MarkedYAMLError) -> InputError:
     if "'\\t'" in problem:
         problem = "indent with spaces, not tabs"
     elif "alias" in problem:
-        problem += "; text that starts with * needs quotes"
+        problem = "an unknown alias; text that starts with * needs quotes"
     return InputError(f"{file}:{line}: not valid YAML: {problem}")

@@ -1,9 +1,10 @@
 """The routes that take data: our own, and InfluxDB's."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Protocol
-from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
 from aiohttp import web
 
@@ -11,14 +12,12 @@ from monitor.errors import InputError, suggest
 from monitor.feeds.http import HttpSource
 from monitor.feeds.payloads.decoded import Decoded
 from monitor.feeds.source import Batch, Intake
-from monitor.service.bodies import FORMATS, Bodies, read_body
+from monitor.service.bodies import FORMATS, Bodies, Overloaded
 from monitor.service.config import Block
 from monitor.service.references import mismatch
-from monitor.service.server import MAX_BODY, reply
+from monitor.service.server import reply
 from monitor.stream.rows import Rows
 
-# The bytes of all the requests that wait to be decoded.
-MAX_WAITING = 8 * MAX_BODY
 # A reply lists no more rejections than this.
 MAX_LISTED = 1000
 # InfluxDB 1 and 2 spell the first two differently.
@@ -49,12 +48,10 @@ class Inlet(Intake, Protocol):
 class Ingest:
     def __init__(self, feeds: Mapping[str, Inlet]) -> None:
         self._feeds = feeds
-        self._bodies = {
-            name: Bodies(feed.block)
-            for name, feed in feeds.items()
-            if isinstance(feed.block.source, HttpSource)
-        }
-        self._waiting = 0
+        # `feeds` changes at a reload.
+        self._bodies: WeakKeyDictionary[Inlet, Bodies] = WeakKeyDictionary()
+        # Threads of its own, so that a scrape never queues behind a body.
+        self._threads = ThreadPoolExecutor(2, "decoder")
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -73,7 +70,8 @@ class Ingest:
     async def influx_write(self, request: web.Request) -> web.Response:
         name = request.query.get("bucket") or request.query.get("db") or ""
         # With one place for the data to go, a sender need not be told its name.
-        feed = self._feed(next(iter(self._bodies)) if len(self._bodies) == 1 else name)
+        names = self._names()
+        feed = self._feed(names[0] if len(names) == 1 else name)
         precision = request.query.get("precision") or None
         if precision and precision not in PRECISIONS:
             raise InputError(f"unknown precision {precision!r}; choose from ns, us, ms, s")
@@ -92,45 +90,36 @@ class Ingest:
     async def influx_ping(self, request: web.Request) -> web.Response:
         return web.Response(status=204)
 
+    def _names(self) -> list[str]:
+        return [name for name, f in self._feeds.items() if isinstance(f.block.source, HttpSource)]
+
     def _feed(self, name: str) -> Inlet:
-        if name in self._bodies:
-            return self._feeds[name]
-        if name in self._feeds:
+        if name not in self._feeds:
+            names = self._names()
+            hint = suggest(name, names) if names else "no stream has an http source"
+            raise web.HTTPNotFound(text=f"unknown stream {name!r}; {hint}")
+        if not isinstance(self._feeds[name].block.source, HttpSource):
             raise web.HTTPConflict(text=f"stream {name!r} takes no posts: its source is not http")
-        hint = suggest(name, self._bodies) if self._bodies else "no stream has an http source"
-        raise web.HTTPNotFound(text=f"unknown stream {name!r}; {hint}")
+        return self._feeds[name]
 
     async def _take(
         self, request: web.Request, feed: Inlet, format: str, precision: str | None = None
     ) -> dict[str, Any]:
-        if urlsplit(request.headers.get("Origin", f"//{request.host}")).netloc != request.host:
-            raise web.HTTPForbidden(text="a web page from another origin may not post here")
+        if feed not in self._bodies:
+            self._bodies[feed] = Bodies(feed.block, self._threads)
         try:
-            body = await read_body(request)
-            if self._waiting + len(body) > MAX_WAITING:
-                raise _overloaded()
-            return await self._in_turn(feed, body, format, precision)
+            async with self._bodies[feed].decoded(request, format, precision) as decoded:
+                return await _accept(feed, decoded)
         except (InputError, web.HTTPBadRequest, web.HTTPRequestEntityTooLarge) as error:
             feed.malformed(getattr(error, "text", str(error)))
             raise
-
-    async def _in_turn(
-        self, feed: Inlet, body: bytes, format: str, precision: str | None
-    ) -> dict[str, Any]:
-        bodies = self._bodies[feed.block.name]
-        self._waiting += len(body)
-        try:
-            async with bodies.turn:
-                return await _accept(feed, await bodies.decode(body, format, precision))
-        finally:
-            self._waiting -= len(body)
 
 
 async def _accept(feed: Inlet, decoded: Decoded) -> dict[str, Any]:
     for name, reason in decoded.left_out.items():
         feed.left_out(name, reason)
     if not feed.has_room(decoded.batches):
-        raise _overloaded()
+        raise Overloaded
     rejected, batches, records = dict(decoded.rejected), [], []
     for batch, indices in zip(decoded.batches, decoded.records, strict=True):
         known, data = feed.channels_for(batch), batch.data
@@ -149,10 +138,3 @@ async def _accept(feed: Inlet, decoded: Decoded) -> dict[str, Any]:
         if not receipt.accepted + receipt.duplicate:
             return {"error": f"every row was rejected; the first: {reason}"} | outcome
     return outcome
-
-
-def _overloaded() -> web.HTTPError:
-    return web.HTTPTooManyRequests(
-        text="the monitor is behind and took none of these rows; send them again",
-        headers={"Retry-After": "1"},
-    )

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
@@ -15,6 +14,7 @@ from monitor.stream.outputs import KINDS, StreamStatus
 
 STATES = ("learning", "watching", "stale", "failed")
 MAX_PAIRS = 10
+MAX_BLAMED = 4
 # With its source's two, a stream has at most 40 series. Pairs come last, and give way.
 MAX_SERIES = 38
 
@@ -22,6 +22,8 @@ MAX_SERIES = 38
 HELP = {
     "rows_total": "Rows taken in, those learned from included and duplicates not.",
     "anomaly_score": "The overall verdict on the latest row; 1 is the limit.",
+    "anomaly_score_peak": "The highest overall verdict of the last two minutes.",
+    "blame_ratio": "A channel's share of the evidence, while an alert is pending or firing.",
     "subspace_score": "How far the latest window's subspace is from the reference's, 0 to 1.",
     "detector_score": "One detector's own verdict; 1 is the limit.",
     "hsic": "Normalised HSIC of a pair of channels in the latest window, 0 to 1.",
@@ -45,6 +47,7 @@ class _Snapshot:
     queued_rows: int
     duplicates: int
     source_dead: bool
+    peak: float
 
 
 class Scrape(Collector):
@@ -62,7 +65,7 @@ class Scrape(Collector):
         samples = self._sources + [
             (name, stream.labels | labels, value)
             for stream in self._streams
-            for name, labels, value in islice(_stream_samples(stream), MAX_SERIES)
+            for name, labels, value in _stream_samples(stream)
         ]
         for name, labels, value in samples:
             # A score that is not known is left out, and never shown as zero.
@@ -79,7 +82,12 @@ def _family(name: str, text: str) -> Metric:
 def _snapshot(feed: Feed, stream: Stream) -> _Snapshot:
     dead = feed.alert is not None and not feed.split
     return _Snapshot(
-        stream.labels, feed.status(stream), stream.queued_rows, stream.duplicates, dead
+        stream.labels,
+        feed.status(stream),
+        stream.queued_rows,
+        stream.duplicates,
+        dead,
+        stream.peak.value if hasattr(stream, "peak") else math.nan,
     )
 
 
@@ -92,6 +100,21 @@ def _source_samples(feed: Feed) -> Iterator[Sample]:
 
 
 def _stream_samples(stream: _Snapshot) -> Iterator[Sample]:
+    yield from (samples := list(_standing_samples(stream)))
+    status = stream.status
+    if not (engine := status.engine):
+        return
+    # Room for blame is always kept, so that no pair vanishes just when an alert begins.
+    pairs = status.watched_pairs[: min(MAX_PAIRS, MAX_SERIES - MAX_BLAMED - len(samples))]
+    for (a, b), hsic in zip(pairs, engine.hsic, strict=False):
+        yield "hsic", {"channel_a": a, "channel_b": b}, hsic
+    # At other times the shares are those of noise.
+    if any(state != "quiet" for state in engine.alerts.values()):
+        for at in (-engine.blame).argsort()[:MAX_BLAMED]:
+            yield "blame_ratio", {"channel": status.channels[at]}, engine.blame[at]
+
+
+def _standing_samples(stream: _Snapshot) -> Iterator[Sample]:
     status = stream.status
     yield "rows_total", {}, status.rows
     yield "backlog_rows", {}, stream.queued_rows + status.waiting
@@ -105,10 +128,9 @@ def _stream_samples(stream: _Snapshot) -> Iterator[Sample]:
         yield "alert_firing", {"kind": kind}, kind in firing
     for reason, count in (status.counters | {"duplicate": stream.duplicates}).items():
         yield "irregular_total", {"reason": reason}, count
+    yield "anomaly_score_peak", {}, stream.peak
     if engine := status.engine:
         yield "anomaly_score", {}, engine.score
         yield "subspace_score", {}, engine.subspace
         for detector, score in engine.detectors.items():
             yield "detector_score", {"detector": detector}, score
-        for (a, b), hsic in zip(status.watched_pairs[:MAX_PAIRS], engine.hsic, strict=False):
-            yield "hsic", {"channel_a": a, "channel_b": b}, hsic

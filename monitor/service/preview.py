@@ -10,7 +10,6 @@ from monitor.errors import InputError
 from monitor.feeds.http import HttpSource
 from monitor.feeds.source import Batch
 from monitor.feeds.table.summary import few
-from monitor.service.alerts import Alerts
 from monitor.service.config import Block, Config
 from monitor.service.health import Health
 from monitor.service.ingest import Ingest, Receipt
@@ -24,7 +23,7 @@ class Preview(Health):
     """An intake that only takes notes."""
 
     def __init__(self, block: Block, references: References) -> None:
-        super().__init__(block.name, Alerts())
+        super().__init__(block.name)
         self.block, self.options, self._split = block, block.read, block.split
         self.position: Any = None
         self._references = references
@@ -105,7 +104,9 @@ async def listen(
     async with AsyncExitStack() as stack:
         if any(isinstance(block.source, HttpSource) for block in config.streams.values()):
             listener = stack.enter_context(bind(*config.listen))
-            await stack.enter_async_context(serve(listener, Ingest(previews).routes()))
+            await stack.enter_async_context(
+                serve(listener, Ingest(previews).routes(), config.access)
+            )
         tasks = [asyncio.create_task(preview.run()) for preview in previews.values()]
         await asyncio.wait(tasks, timeout=seconds)
         for task in tasks:

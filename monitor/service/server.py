@@ -13,9 +13,10 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from monitor.errors import InputError
+from monitor.service.access import Access
+from monitor.service.guard import HEADERS, Guard
 
 log = logging.getLogger(__name__)
-MAX_BODY = 16 * 2**20
 # How long an open request may take once the server is stopping.
 GRACE_SECONDS = 2
 
@@ -40,14 +41,27 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 @asynccontextmanager
-async def serve(listener: socket.socket, routes: Iterable[web.RouteDef]) -> AsyncIterator[str]:
+async def serve(
+    listener: socket.socket,
+    routes: Iterable[web.RouteDef],
+    access: Access = Access(),  # noqa: B008
+) -> AsyncIterator[str]:
     """Answer requests for the length of the block, which is given the server's URL."""
-    app = web.Application(middlewares=[_errors_as_json], client_max_size=MAX_BODY)
+    guard = Guard(access)
+
+    @web.middleware
+    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        guard.admit(request)
+        return await handler(request)
+
+    app = web.Application(middlewares=[_errors_as_json, guarded])
+    app.on_response_prepare.append(_add_headers)
     app.add_routes(routes)
     runner = web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=GRACE_SECONDS)
     await runner.setup()
     try:
-        site = web.SockSite(runner, listener, backlog=1024)
+        tls = access.tls.context() if access.tls else None
+        site = web.SockSite(runner, listener, ssl_context=tls, backlog=1024)
         await site.start()
         yield site.name.rstrip("/")
     finally:
@@ -56,12 +70,15 @@ async def serve(listener: socket.socket, routes: Iterable[web.RouteDef]) -> Asyn
 
 def reply(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
     """Encode a reply. NaN becomes null."""
+    content = msgspec.json.encode(body)
     return web.Response(
-        body=msgspec.json.encode(body),
-        status=status,
-        content_type="application/json",
-        headers={"X-Content-Type-Options": "nosniff"} | (headers or {}),
+        body=content, status=status, content_type="application/json", headers=headers
     )
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    for key, value in HEADERS.items():
+        response.headers.setdefault(key, value)
 
 
 @web.middleware
@@ -71,5 +88,5 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
     except InputError as error:
         return reply({"error": str(error)}, 400)
     except web.HTTPError as error:
-        kept = {key: error.headers[key] for key in ("Allow", "Retry-After") if key in error.headers}
+        kept = {key: value for key, value in error.headers.items() if key != "Content-Type"}
         return reply({"error": error.text}, error.status, kept)
