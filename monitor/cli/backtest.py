@@ -9,7 +9,7 @@ from monitor.errors import InputError, suggest
 from monitor.feeds.batches import select
 from monitor.service.references import References
 from monitor.stream.block import Block
-from monitor.stream.log import Data, End, Entry, Reference
+from monitor.stream.log import Data, End, Entry
 from monitor.stream.outputs import Alert
 from monitor.stream.rows import Readings, Rows
 from monitor.stream.runner import Runner
@@ -62,12 +62,12 @@ class Backtest:
             raise InputError(f"no stream could be scanned; {key}: {trial.failure}")
 
     def _teach(self, key: str, known: References, first: Rows | Readings) -> None:
-        reference = known.find(key or self._plan.name)
-        if not key and len(known.by_key) == 1:
-            (reference,) = known.by_key.values()
-        path = self._plan.settings.reference.file
-        if reference is None:
-            hint = suggest(key or self._plan.name, known.by_key)
+        only = not key and len(known.by_key) == 1
+        name = next(iter(known.by_key)) if only else key or self._plan.name
+        reference, entry = known.find(name), known.entry(name)
+        path = self._plan.settings.reference.path
+        if reference is None or entry is None:
+            hint = suggest(name, known.by_key)
             self._fail(key, f"the reference {path} has no data for this machine; {hint}")
             return
         needed = reference.channels
@@ -84,7 +84,7 @@ class Backtest:
                 f"it lacks {absent[0]!r}{more} of the reference {path}; "
                 f"{hint} --ignore to leave it out",
             )
-        self._step(key, Reference((reference,)))
+        self._step(key, entry)
 
     def _step(self, key: str, entry: Entry) -> None:
         trial = self.trials[key]
@@ -113,7 +113,7 @@ class Backtest:
 
     def _why_unscored(self, trial: Trial) -> str:
         status, wanted = trial.runner.status(), self._plan.settings.reference
-        if wanted.file:
+        if wanted.path:
             return f"its {status.rows:,} rows are too few to scan, or to show their interval"
         size = wanted.duration or f"{wanted.rows:,} rows"
         return f"it has {status.rows:,} rows, so a reference of {size} leaves none to scan"

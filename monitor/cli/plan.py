@@ -53,8 +53,8 @@ def make_plan(args: argparse.Namespace) -> Plan:
             raise InputError("give a FILE to scan")
         if reference is None:
             raise InputError(
-                "say what was normal, with --reference FILE, --reference-rows N "
-                "or --reference-duration D"
+                "say what was normal, with --reference FILE, --reference-rows N, "
+                "--reference-duration D or --model MODEL"
             )
         name, file = "stdin" if args.file == "-" else Path(args.file).name, args.file
         settings, read = StreamSettings(reference=reference), ReadSettings()
@@ -74,10 +74,13 @@ def make_plan(args: argparse.Namespace) -> Plan:
 
 
 def _reference(args: argparse.Namespace) -> ReferenceSettings | None:
-    file, rows, duration = args.reference_file, args.reference_rows, args.reference_duration
-    if file is rows is duration is None:
-        return None
-    return ReferenceSettings(file=file, rows=rows, duration=duration)
+    given = {
+        "file": args.reference_file,
+        "model": args.model,
+        "rows": args.reference_rows,
+        "duration": args.reference_duration,
+    }
+    return None if set(given.values()) == {None} else ReferenceSettings(**given)
 
 
 def _block(config: Path, name: str | None) -> Block:

@@ -26,6 +26,7 @@ def run(args: argparse.Namespace) -> None:
     # Until the daemon takes over the signals, there is nothing to put away.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     import asyncio
 
     from monitor.service.config import load

@@ -10,6 +10,7 @@ from monitor.engine.settings import DETECTORS
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
         "%(prog)s FILE (--reference FILE | --reference-rows N | --reference-duration D) [options]\n"
+        "       %(prog)s FILE --model MODEL [options]\n"
         "       %(prog)s [FILE | --from T [--to T]] --config CONFIG [--stream NAME] [options]"
     )
     parser.add_argument(
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--reference", dest="reference_file", metavar="FILE", help="another file")
     flag("--reference-rows", type=int, metavar="N", help="the first N rows")
     flag("--reference-duration", metavar="D", help="the first stretch of time, as in 7d")
+    flag("--model", metavar="MODEL", help="a model saved by `fit`")
 
     flag = parser.add_argument_group("a configured stream").add_argument
     flag("--config", type=Path, help="take the settings from this file; flags override them")
@@ -31,11 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--scores", type=Path, metavar="OUT.csv", help="write each row's verdict")
     flag("--alerts", type=Path, metavar="OUT.jsonl", help="write each alert, firing and resolved")
 
-    _add_tuning_flags(parser)
+    add_tuning_flags(parser)
     add_reading_flags(parser)
 
 
-def _add_tuning_flags(parser: argparse.ArgumentParser) -> None:
+def add_tuning_flags(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument_group("tuning (learned unless given)").add_argument
     flag(
         "--false-alarm-every",
@@ -67,12 +69,16 @@ def run(args: argparse.Namespace) -> None:
     from monitor.cli.machines import by_machine, load_references, open_data, split_column
     from monitor.cli.plan import make_plan
     from monitor.cli.results import Results
+    from monitor.service.references import read_model
 
     plan = make_plan(args)
     understood, references = {}, None
     if path := plan.settings.reference.file:
         references, summary = load_references(plan, path)
         understood["Reference"] = summary.lines()
+    elif path := plan.settings.reference.model:
+        references = read_model(path, plan.settings)
+        understood["Reference"] = references.summary
     column = split_column(plan)
     with (
         Results(args.scores, args.alerts, inputs=[plan.file, path, args.config]) as results,

@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import time
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import msgspec
 
+from monitor.engine.packing import pack, unpack
 from monitor.errors import InputError
 from monitor.feeds.names import MAX_NAME
 from monitor.feeds.source import Batch
@@ -16,11 +18,13 @@ from monitor.service.config import Block
 from monitor.service.fleet import Fleet
 from monitor.service.health import Health
 from monitor.service.ingest import Receipt
+from monitor.service.journal import stored_keys
 from monitor.service.references import References
+from monitor.service.scorer import Recipe
 from monitor.service.stream import Stream
-from monitor.stream.durations import MINUTE, SECOND, parse_duration
-from monitor.stream.log import Data, End, Reference, Tick
-from monitor.stream.outputs import StreamStatus
+from monitor.stream.durations import MINUTE, SECOND, format_duration, parse_duration
+from monitor.stream.log import Data, End, Tick
+from monitor.stream.outputs import Alert, StreamStatus
 from monitor.stream.repeats import TOO_OLD
 from monitor.stream.settings import ReferenceSettings
 
@@ -32,28 +36,52 @@ SOURCE_BACKLOG = 32_000_000
 # How long a source may be down, or without any stream, unless `stale_after` is set.
 PATIENCE = 5 * MINUTE
 LONGEST_PAUSE_SECONDS = 30
+CLOSE_SECONDS = 20
 
 
 class Feed(Health):
     """The intake of one source."""
 
     def __init__(self, block: Block, references: References, fleet: Fleet) -> None:
-        super().__init__(block.name, fleet.alerts)
+        super().__init__(block.name)
         self.block, self.options, self.split = block, block.read, block.split
-        self.position: Any = None
+        # A position means nothing to another kind of source, or to another server.
+        server = getattr(block.source, "brokers", None) or getattr(block.source, "url", "")
+        self._identity = f"{type(block.source).__name__} {zlib.crc32(pack(server))}"
+        query = "SELECT position FROM source WHERE name = ? AND identity = ?"
+        stored = fleet.store.read(query, self.name, self._identity)
+        self.position: Any = unpack(stored[0][0]) if stored else None
         self.streams: dict[str, Stream] = {}
-        self.ended = False
-        self._references, self._fleet = references, fleet
+        self.ended = self.closed = False
+        self.references, self._fleet = references, fleet
         stated = block.settings.stale_after
         self._patience = parse_duration(stated) if stated else PATIENCE
         # When it last had data, and since when it has had data without a break.
         self._heard = self._alive_since = time.time_ns()
         # Whether the daemon itself has held the source back since the last tick.
         self._held_back = False
-        if not self.split:
-            self._open("")
+        alerts = (notice.alert for notice in fleet.alerts.firing())
+        self.alert = next((a for a in alerts if a.of_source and a.stream == self.name), None)
+        if self.alert and self.alert.onset_at:
+            self._heard = self.alert.onset_at
+        keys = filter(None, stored_keys(fleet.store, self.name)) if self.split else [""]
+        for key in list(keys)[: block.splitting.max_streams]:
+            self._open(key)
+        self._task = asyncio.create_task(self._run())
 
-    async def run(self) -> None:
+    async def hush(self) -> None:
+        """Take no more data."""
+        self.closed = True
+        self._task.cancel()
+        await asyncio.wait([self._task], timeout=CLOSE_SECONDS)
+
+    async def close(self) -> None:
+        await self.hush()
+        await asyncio.gather(*(stream.close() for stream in self.streams.values()))
+        for stream in self.streams.values():
+            self._fleet.streams.pop(stream.name, None)
+
+    async def _run(self) -> None:
         """Keep the source running until its data ends."""
         pause, backfilled = 1, False
         while True:
@@ -76,29 +104,35 @@ class Feed(Health):
             stream.append(End())
 
     async def put(self, batches: Sequence[Batch], position: Any = None) -> None:
-        await self._deliver(batches, self.block.source.recorded)
-        if position is not None:
-            self.position = position
+        await self._deliver(batches, self.block.source.recorded, position)
 
     def has_room(self, batches: Sequence[Batch]) -> bool:
-        limit = min(STREAM_BACKLOG, SOURCE_BACKLOG // max(1, len(self.streams)))
         targets = filter(None, map(self._stream_for, batches))
-        full = any(stream.backlog >= limit and not stream.broken for stream in targets)
+        # A failed stream must not hold up the others of its source.
+        full = any(self._is_full(s) and not (s.broken and self.split) for s in targets)
+        full = full or self.closed or bool(self._fleet.store.problem)
         self._held_back |= full
         return not full
+
+    def _is_full(self, stream: Stream) -> bool:
+        return stream.backlog >= min(STREAM_BACKLOG, SOURCE_BACKLOG // len(self.streams))
+
+    async def commit(self) -> None:
+        """Wait until what was accepted is on disk. Every acknowledgement comes after this."""
+        await self._fleet.store.commit()
 
     def channels_for(self, batch: Batch) -> tuple[str, ...]:
         """Return the channels of the reference that a batch will meet, if that is settled."""
         if stream := self._stream_for(batch):
             return stream.channels
-        reference = self._references.find(batch.key or "")
+        reference = self.references.find(batch.key or "")
         return () if reference is None else reference.channels
 
     def _stream_for(self, batch: Batch) -> Stream | None:
         return self.streams.get((batch.key or "") if self.split else "")
 
-    async def accept(self, batches: Sequence[Batch], recorded: bool = False) -> Receipt:
-        """Put batches in their streams' logs. Every acknowledgement waits for this."""
+    def accept(self, batches: Sequence[Batch], recorded: bool = False) -> Receipt:
+        """Put batches in their streams' logs."""
         receipt, now = Receipt(), time.time_ns()
         for number, batch in enumerate(batches):
             try:
@@ -127,10 +161,12 @@ class Feed(Health):
 
     def tick(self, now: int) -> None:
         """Pass on the time, and judge silence: first the source's, then each stream's."""
+        if self.closed:
+            return
         self.complain(now)
         if self._held_back:
             self._heard, self._held_back, listening = now, False, False
-            self.resolve_alert(now)
+            self._resolve_alert(now)
         else:
             listening = self._judge(now)
         if not listening:
@@ -138,7 +174,7 @@ class Feed(Health):
         retire_after = self.block.splitting.retire_after.total_seconds() * SECOND
         for key, stream in list(self.streams.items()):
             if self.split and now - max(stream.heard, self._alive_since) > retire_after:
-                self._fleet.retire(self.streams.pop(key), now)
+                self._fleet.retire(self.name, key, self.streams.pop(key), now)
             else:
                 stream.append(Tick(now, listening))
 
@@ -146,19 +182,32 @@ class Feed(Health):
         """Raise or resolve the source's alert. Return whether a stream's silence is its own."""
         if self.problem is not None:
             if now - self.since > self._patience:
-                self.raise_alert(now, self.since)
+                self._raise_alert(now, self.since)
             return False
         if len(self.streams) == 1:
-            self.resolve_alert(now)
+            self._resolve_alert(now)
             return True
         # When all fall silent together, the sender has died, though the connection may not say so.
         limits = (stream.status.stale_after for stream in self.streams.values())
         limit = max(limits, default=self._patience)
         if now - self._heard > limit:
-            self.raise_alert(now, self._heard)
+            self._raise_alert(now, self._heard)
         else:
-            self.resolve_alert(now)
+            self._resolve_alert(now)
         return now - self._heard < limit // 2
+
+    def _raise_alert(self, now: int, since: int) -> None:
+        if self.alert is None:
+            length = format_duration((now - since) // SECOND * SECOND)
+            state = f"down for {length}: {self.problem}" if self.problem else f"silent for {length}"
+            name, summary = f"{self.name}/source/{now}", f"The source has been {state}"
+            self.alert = Alert(name, self.name, "stale", "firing", summary, 0, now, 0, since)
+            self._fleet.alerts.record(self.alert, self.block.labels | {"stream": self.name})
+
+    def _resolve_alert(self, now: int) -> None:
+        if self.alert:
+            self._fleet.alerts.resolve(self.alert, now)
+            self.alert = None
 
     async def _backfill(self) -> bool:
         if duration := self.block.settings.reference.duration:
@@ -166,18 +215,29 @@ class Feed(Health):
             await self._deliver(past, recorded=True)
         return True
 
-    async def _deliver(self, batches: Sequence[Batch], recorded: bool) -> None:
+    async def _deliver(
+        self, batches: Sequence[Batch], recorded: bool, position: Any = None
+    ) -> None:
         while not self.has_room(batches):
             await asyncio.sleep(0.01)
-        if rejected := (await self.accept(batches, recorded)).rejected:
+        if rejected := self.accept(batches, recorded).rejected:
             self.malformed(rejected[-1][2], len(rejected))
+        store = self._fleet.store
+        if position is not None and position != self.position:
+            self.position = position
+            row = self.name, self._identity, pack(position)
+            store.write("REPLACE INTO source VALUES (?, ?, ?)", *row)
+        await store.settle()
         # A source that always has data must not keep the loop to itself.
         await asyncio.sleep(0)
 
     def _target(self, batch: Batch) -> Stream:
-        stream = self._stream_for(batch) or self._open(self._new_key(batch))
-        if stream.broken:
-            raise InputError(f"stream {stream.name!r} has failed: {stream.status.reason}")
+        if (stream := self._stream_for(batch)) is None:
+            with self._fleet.store.reading():
+                stream = self._open(self._new_key(batch))
+            log.info("%s: new stream %r", self.name, stream.name)
+        if stream.broken and self._is_full(stream):
+            raise InputError(f"stream {stream.name!r} has failed, and can keep no more rows")
         return stream
 
     def _new_key(self, batch: Batch) -> str:
@@ -190,14 +250,14 @@ class Feed(Health):
         return batch.key
 
     def _open(self, key: str) -> Stream:
-        settings, reference = self.block.settings, self._references.find(key)
-        if settings.reference.file and reference is None:
-            rows = self._references.rows
-            log.warning("%s: no reference for %r; learning its first %d rows", self.name, key, rows)
+        settings, known = self.block.settings, self.references
+        if settings.reference.path and known.find(key) is None:
+            rows = known.rows
+            log.warning("%s: no reference for %r; it learns from %d rows", self.name, key, rows)
             settings = msgspec.structs.replace(settings, reference=ReferenceSettings(rows=rows))
-        self.streams[key] = stream = self._fleet.open(replace(self.block, settings=settings), key)
-        if reference is not None:
+        recipe = Recipe("", settings, self.options, known.entry(key), known.digest(key))
+        self.streams[key] = stream = self._fleet.open(self.block, key, recipe)
+        if (reference := known.find(key)) is not None:
             stream.channels = reference.channels
-            stream.append(Reference((reference,)))
-        stream.append(Tick(time.time_ns(), listening=False))
+        stream.append(Tick(time.time_ns(), listening=False, first=True))
         return stream

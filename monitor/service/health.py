@@ -1,12 +1,9 @@
-"""How a source is doing: up or down, what it could not read, and its one alert."""
+"""How a source is doing: up or down, and what it could not read."""
 
 import logging
 import time
-from dataclasses import replace
 
-from monitor.service.alerts import Alerts
-from monitor.stream.durations import SECOND, format_duration
-from monitor.stream.outputs import Alert
+from monitor.stream.durations import SECOND
 
 log = logging.getLogger(__name__)
 COMPLAIN_EVERY = 10 * SECOND
@@ -17,7 +14,7 @@ MAX_REASON = 300
 class Health:
     """The reporting half of an intake."""
 
-    def __init__(self, name: str, alerts: Alerts) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
         # Why the source is down, or None while it is up.
         self.problem: str | None = "not connected yet"
@@ -25,8 +22,6 @@ class Health:
         self.since = time.time_ns()
         self.malformed_count = 0
         self.unused: dict[str, str] = {}
-        self.alert: Alert | None = None
-        self._alerts = alerts
         self._unlogged, self.complaint, self._complained_at = 0, "", 0
         self._logged_down_at = 0
 
@@ -62,27 +57,3 @@ class Health:
         if self._unlogged and now - self._complained_at >= COMPLAIN_EVERY:
             log.warning("%s: %d rejected; latest: %s", self.name, self._unlogged, self.complaint)
             self._unlogged, self._complained_at = 0, now
-
-    def raise_alert(self, now: int, since: int) -> None:
-        if self.alert is None:
-            length = format_duration((now - since) // SECOND * SECOND)
-            trouble = (
-                f"down for {length}: {self.problem}" if self.problem else f"silent for {length}"
-            )
-            self.alert = Alert(
-                id=f"{self.name}/source/{now}",
-                stream=self.name,
-                kind="stale",
-                state="firing",
-                summary=f"The source has been {trouble}",
-                row=0,
-                started_at=now,
-                onset_row=0,
-                onset_at=since,
-            )
-            self._alerts.record(self.alert)
-
-    def resolve_alert(self, now: int) -> None:
-        if self.alert:
-            self._alerts.record(replace(self.alert, state="resolved", ended_at=now))
-            self.alert = None

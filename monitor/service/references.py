@@ -2,29 +2,67 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from monitor.engine.settings import MIN_REFERENCE_ROWS
 from monitor.errors import InputError, suggest
 from monitor.service.config import Block
+from monitor.stream.settings import StreamSettings
 
 if TYPE_CHECKING:
+    from monitor.engine.archive import Saved
+    from monitor.stream.log import Reference
     from monitor.stream.rows import Readings, Rows
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class References:
     """A reference file's data by machine, in lower case; under "" if it names none."""
 
-    by_key: dict[str, Rows | Readings] = field(default_factory=dict)
+    by_key: Mapping[str, Rows | Readings | Saved] = field(default_factory=dict)
     # The rows in the shortest of them.
     rows: int = 0
     # What was understood of the file.
     summary: list[str] = field(default_factory=list)
 
-    def find(self, key: str) -> Rows | Readings | None:
+    def find(self, key: str) -> Rows | Readings | Saved | None:
         return self.by_key.get(key.casefold(), self.by_key.get(""))
+
+    def entry(self, key: str) -> Reference | Saved | None:
+        """Return what teaches a runner this machine's reference."""
+        from monitor.engine.archive import Saved
+        from monitor.stream.log import Reference
+
+        found = self.find(key)
+        return found if found is None or isinstance(found, Saved) else Reference((found,))
+
+    def digest(self, key: str) -> str:
+        return self.digests.get(key.casefold(), self.digests.get("", ""))
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """They tell whether a reference has changed since it was stored."""
+        from monitor.engine.packing import pack
+
+        contents = {key: getattr(data, "normal", data) for key, data in self.by_key.items()}
+        return {key: sha256(pack(data)).hexdigest() for key, data in contents.items()}
+
+
+def read_model(path: str, settings: StreamSettings) -> References:
+    from monitor.engine import archive
+
+    saved = archive.read(path)
+    made, rows = saved.normal.interval, len(saved.normal.values)
+    if made and made != settings.interval:
+        raise InputError(f"{path} was fitted on a grid: set `interval` to {made}")
+    if settings.interval != made and saved.normal.times is not None:
+        raise InputError(f"{path} was fitted without a grid: fit it with the same `interval`")
+    summary = f"a model of {len(saved.channels)} channels, learned from {rows:,} rows"
+    return References({"": saved}, rows, [summary])
 
 
 def read_references(block: Block) -> References:
@@ -38,6 +76,8 @@ def read_references(block: Block) -> References:
 
 
 def _read(block: Block) -> References:
+    if model := block.settings.reference.model:
+        return read_model(model, block.settings)
     if (file := block.settings.reference.file) is None:
         return References()
     from monitor.feeds.payloads.tables import read_file

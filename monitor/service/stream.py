@@ -1,19 +1,23 @@
-"""One stream in the daemon: its ordered log, and the runner that works through it."""
+"""One stream in the daemon: its ordered log, and the scorer that works through it."""
 
 import asyncio
 import logging
+import time
 from collections import deque
 from dataclasses import replace
 from functools import partial
 
+from monitor.engine.packing import unpack
 from monitor.feeds.batches import select
 from monitor.service.alerts import Alerts
+from monitor.service.journal import Checkpoint, Journal, Mark
+from monitor.service.peak import Peak
+from monitor.service.scorer import Recipe, Scorer, Step
 from monitor.service.workers import Workers
-from monitor.stream.log import Data, Entry, FitFailed
-from monitor.stream.outputs import FitRequest, Outputs, StreamStatus
-from monitor.stream.repeats import Repeats
+from monitor.stream.log import Data, End, Entry, FitFailed, Swap, Tick
+from monitor.stream.outputs import Alert
+from monitor.stream.progress import Progress
 from monitor.stream.runner import Runner
-from monitor.stream.settings import StreamSettings
 
 log = logging.getLogger(__name__)
 
@@ -23,35 +27,43 @@ ENTRY_WEIGHT = 64
 SLICE_WEIGHT = 32_768
 # A stream that has caught up rests this long, so that a trickle is scored in batches.
 REST_SECONDS = 0.02
+# A checkpoint is due when the log outweighs the last one, but not more often than this.
+CHECKPOINT_SECONDS = 2
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1, 300
 
 
 class Stream:
-    """Lives on the event loop. Only `_step` runs elsewhere, and it alone touches the runner."""
+    """Lives on the event loop. Only its scorer runs elsewhere."""
 
     def __init__(
         self,
-        name: str,
+        recipe: Recipe,
         labels: dict[str, str],
-        settings: StreamSettings,
+        user_labels: dict[str, str],
+        journal: Journal,
         workers: Workers,
         alerts: Alerts,
     ) -> None:
-        self.name, self.labels = name, labels
-        self.repeats = Repeats()
-        self.duplicates = 0
+        self.name, self.labels, self._alert_labels = recipe.name, labels, user_labels | labels
+        self.duplicates, self.peak = 0, Peak()
         # The reference's channels, once they are known.
         self.channels: tuple[str, ...] = ()
         # When it last had data, by the wall clock.
         self.heard = 0
         self.queued_rows = 0
-        self._workers, self._alerts = workers, alerts
-        self._runner = Runner(name, settings)
-        self.status: StreamStatus = self._runner.status()
-        self._log: deque[Entry] = deque()
-        self._weight = 0
+        # Whether its scorer has crashed, and not yet got past that point.
+        self.broken = False
+        # Set when it has caught up with its stored log, as far as it can without a fit.
+        self.recovered = asyncio.Event()
+        self._recipe, self.journal, self._workers, self._alerts = recipe, journal, workers, alerts
+        # Each entry with its number in the stored log, or 0: ticks and fits are not stored.
+        self._log: deque[tuple[int, Entry]] = deque()
+        self._weight = self._unsaved = self._saved_weight = 0
+        self._saved_at = time.monotonic()
         self._appended = asyncio.Event()
-        self._fit: asyncio.Task[None] | None = None
-        self._task = asyncio.create_task(self._work())
+        self._fit: asyncio.Task[Swap | FitFailed] | None = None
+        self._closing = False
+        self._task = asyncio.create_task(self._supervise(self._load()))
 
     @property
     def backlog(self) -> int:
@@ -62,25 +74,51 @@ class Stream:
     def busy(self) -> bool:
         return self.backlog > 0 and not self.broken
 
-    @property
-    def broken(self) -> bool:
-        """Whether its runner has crashed, so that it can take nothing more."""
-        return self._task.done()
+    def append(self, entry: Data | Tick | End) -> None:
+        """Add to the log. Data is durable after the store's next commit."""
+        if isinstance(entry, Data):
+            for part in _parts(entry):
+                self._logged += 1
+                self.journal.append(self._logged, part)
+                self._enqueue(self._logged, part)
+        elif not (isinstance(entry, Tick) and (self.broken or self._saturated)):
+            self._enqueue(0, entry)
 
-    def append(self, entry: Entry) -> None:
-        """Add to the log. All input to the stream comes through here, in order."""
-        if self.broken:
-            return
-        for part in _parts(entry):
-            self._log.append(part)
-            self._weight += _weigh(part)
-            self.queued_rows += _count(part)
+    async def close(self) -> None:
+        """Stop at a checkpoint. What is not yet scored stays in the stored log."""
+        self._closing = True
         self._appended.set()
+        if self.broken:
+            self.abandon()
+        await asyncio.wait([self._task])
 
-    def close(self) -> None:
+    def abandon(self) -> None:
         self._task.cancel()
-        if self._fit:
-            self._fit.cancel()
+
+    def _load(self) -> Checkpoint:
+        mark = self.journal.mark()
+        self.repeats, self._applied, self._logged = mark.repeats, mark.applied, mark.logged
+        for number, entry in self.journal.entries():
+            self._enqueue(number, entry)
+            if number > mark.logged and not entry.recorded:
+                self.repeats.admit(entry.batch, entry.arrival)
+            self._logged = number
+        self.status = replace(
+            Runner(self.name, self._recipe.settings).status(),
+            rows=unpack(mark.progress, Progress).rows,
+            firing=tuple(self._firing()),
+        )
+        return self.journal.checkpoint(mark, self._recipe.tag)
+
+    def _firing(self) -> list[Alert]:
+        alerts = (notice.alert for notice in self._alerts.firing())
+        return [alert for alert in alerts if alert.stream == self.name and not alert.of_source]
+
+    def _enqueue(self, number: int, entry: Entry, first: bool = False) -> None:
+        (self._log.appendleft if first else self._log.append)((number, entry))
+        self._weight += _weigh(entry)
+        self.queued_rows += _count(entry)
+        self._appended.set()
 
     @property
     def _waiting(self) -> int:
@@ -91,55 +129,106 @@ class Stream:
         """The runner scores at one go all that waited for its fit, so it is given only a slice."""
         return self._fit is not None and self._waiting >= SLICE_WEIGHT
 
-    async def _work(self) -> None:
-        try:
-            while await self._appended.wait():
-                if self._log and not self._saturated:
-                    await self._advance()
-                if not self._log or self._saturated:
-                    self._appended.clear()
-                    await asyncio.sleep(REST_SECONDS)
-        except Exception as error:
-            log.exception("%s: scoring failed, with %d rows waiting", self.name, self.queued_rows)
-            reason = f"internal error: {error!r}"
-            self.status = replace(self.status, state="failed", reason=reason, engine=None)
+    async def _supervise(self, checkpoint: Checkpoint | None) -> None:
+        """After a crash, go back to the checkpoint; if that fails too, to the reference."""
+        pause, again = FIRST_RETRY_SECONDS, False
+        while not (self._closing and self.broken):
+            try:
+                start, checkpoint = checkpoint, None
+                return await self._work(start or await self._rewind(use_cache=not again))
+            except Exception as error:
+                again = self.broken
+                pause = min(2 * pause, LONGEST_RETRY_SECONDS) if again else FIRST_RETRY_SECONDS
+                log.exception("%s: scoring failed; trying again in %g s", self.name, pause)
+                reason = f"internal error: {error!r}; trying again"
+                self.status = replace(self.status, state="failed", reason=reason, engine=None)
+                self.broken = True
+                self.recovered.set()
+            finally:
+                if self._fit:
+                    self._fit.cancel()
+                self._fit = None
+            await asyncio.sleep(0 if self._closing else pause)
 
-    async def _advance(self) -> None:
+    async def _rewind(self, use_cache: bool) -> Checkpoint:
+        await self.journal.store.settle()
+        mark = self.journal.mark()
+        for number, entry in reversed(self.journal.entries()):
+            if number <= self._applied:
+                self._enqueue(number, entry, first=True)
+        self._applied = mark.applied
+        return self.journal.checkpoint(mark, self._recipe.tag if use_cache else None)
+
+    async def _work(self, checkpoint: Checkpoint) -> None:
+        scorer = Scorer(self._recipe)
+        self._saved_weight = len(checkpoint.cache) // 8
+        self._publish(await self._workers.score(partial(scorer.start, checkpoint, self._firing())))
+        del checkpoint
+        while not self._closing:
+            if self._fit and self._fit.done():
+                # Rows wait for the fit wherever its outcome falls among them, so it may go first.
+                self._enqueue(0, self._fit.result(), first=True)
+                self._fit = None
+            if self._log and not self._saturated:
+                await self._advance(scorer)
+            if not self._log or self._saturated:
+                self._appended.clear()
+                await self._rest()
+        if self._unsaved:
+            self._publish(await self._workers.score(partial(scorer.step, [], True)))
+
+    async def _rest(self) -> None:
+        self.recovered.set()
+        if self.broken and not self._fit:
+            log.info("%s: scoring works again", self.name)
+            self.broken, self.status = False, self._true_status
+        if not (self._closing or (self._fit and self._fit.done())):
+            await asyncio.sleep(REST_SECONDS)
+            await self._appended.wait()
+
+    async def _advance(self, scorer: Scorer) -> None:
         entries, weight = [], 0
         while self._log and weight < SLICE_WEIGHT:
-            entries.append(self._log.popleft())
-            weight += _weigh(entries[-1])
-        outputs, status = await self._workers.score(partial(self._step, entries))
-        self._weight -= weight
-        self.queued_rows -= sum(map(_count, entries))
-        self._publish(outputs, status)
+            number, entry = self._log.popleft()
+            entries.append(entry)
+            weight += _weigh(entry)
+            self._applied = number or self._applied
+            self._unsaved += _weigh(entry) if number else 0
+        due = (
+            self._unsaved > self._saved_weight
+            and time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
+            and not self.journal.store.problem
+        )
+        try:
+            self._publish(await self._workers.score(partial(scorer.step, entries, due)))
+        finally:
+            self._weight -= weight
+            self.queued_rows -= sum(map(_count, entries))
 
-    def _step(self, entries: list[Entry]) -> tuple[Outputs, StreamStatus]:
-        return self._runner.step(entries), self._runner.status()
-
-    def _publish(self, outputs: Outputs, status: StreamStatus) -> None:
-        before, self.status = self.status, status
+    def _publish(self, step: Step) -> None:
+        before, status, outputs = self.status, step.status, step.outputs
+        # A replay would show the count of rows going back, and health that is not yet proven.
+        self._true_status = status
+        self.status = replace(before, firing=status.firing) if self.broken else status
+        self.peak.add(outputs.verdicts)
         for notice in outputs.notices:
             log.info("%s: %s", self.name, notice)
-        if status.state != before.state or int(status.progress * 4) > int(before.progress * 4):
+        changed = status.state != before.state or status.progress // 0.25 > before.progress // 0.25
+        if changed and not self.broken:
             log.info("%s: %s", self.name, ": ".join(filter(None, [status.state, status.reason])))
         for alert in outputs.alerts:
-            self._alerts.record(alert)
+            self._alerts.record(alert, self._alert_labels)
+        if saved := step.checkpoint:
+            mark = Mark(self._applied, self._logged, self.repeats.trimmed(), saved.progress)
+            self.journal.save(mark, saved)
+            self._unsaved, self._saved_at = 0, time.monotonic()
+            self._saved_weight = max(SLICE_WEIGHT, len(saved.cache) // 8)
+        if status.report:
+            self.channels = status.channels
         if outputs.fit:
             self.channels = outputs.fit.channels
-            self._fit = asyncio.create_task(self._learn(outputs.fit))
-
-    async def _learn(self, request: FitRequest) -> None:
-        try:
-            outcome = await self._workers.fit(request)
-        except Exception as error:
-            log.exception("%s: the fit failed", self.name)
-            outcome = FitFailed(request.version, f"internal error: {error!r}")
-        # Rows wait for the fit wherever its outcome falls among them, so it may go first.
-        self._log.appendleft(outcome)
-        self._weight += _weigh(outcome)
-        self._fit = None
-        self._appended.set()
+            self._fit = asyncio.create_task(self._workers.fit(outputs.fit))
+            self._fit.add_done_callback(lambda _: self._appended.set())
 
 
 def _weigh(entry: Entry) -> int:
@@ -150,9 +239,9 @@ def _count(entry: Entry) -> int:
     return len(entry.batch) if isinstance(entry, Data) else 0
 
 
-def _parts(entry: Entry) -> list[Entry]:
+def _parts(entry: Data) -> list[Data]:
     """Cut a large batch into entries of at most one slice."""
-    if not isinstance(entry, Data) or _weigh(entry) <= SLICE_WEIGHT:
+    if _weigh(entry) <= SLICE_WEIGHT:
         return [entry]
     batch = entry.batch
     size = max(1, SLICE_WEIGHT // batch.values[0].size)

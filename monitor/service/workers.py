@@ -63,7 +63,7 @@ class Workers:
             except BrokenProcessPool:
                 if pool is self._fitters:
                     self._release()
-        return FitFailed(request.version, "the fit was killed twice, perhaps for lack of memory")
+        raise MemoryError("the fit was killed twice, perhaps for lack of memory")
 
     def _release(self) -> None:
         if self._fitters:

@@ -15,9 +15,13 @@ class Alerts(msgspec.Struct):
 
     stream: str
     firing: dict[str, Alert] = {}
+    # Alerts from before a refit, by kind: each resolves at this row unless the new model fires.
+    inherited: dict[str, int] = {}
 
-    def fire(self, event: Event, offset: int, time: int | None, onset: int | None) -> Alert:
+    def fire(self, event: Event, offset: int, time: int | None, onset: int | None) -> list[Alert]:
         """Open an alert for an event whose rows are `offset` behind the stream's."""
+        if self.inherited.pop(event.kind, None) is not None:
+            return []
         row = event.row + offset
         self.firing[event.kind] = Alert(
             id=self._id(event.kind, row),
@@ -36,7 +40,7 @@ class Alerts(msgspec.Struct):
             blame=event.blame,
             pair_changes=event.pair_changes,
         )
-        return self.firing[event.kind]
+        return [self.firing[event.kind]]
 
     def fire_stale(self, summary: str, row: int, now: int, since: int) -> Alert:
         # Two silences can have the same row, when what came between them completed none.
@@ -50,6 +54,7 @@ class Alerts(msgspec.Struct):
         """Close the alert of this kind, if there is one."""
         if kind not in self.firing:
             return []
+        self.inherited.pop(kind, None)
         return [replace(self.firing.pop(kind), state="resolved", end_row=row, ended_at=time)]
 
     def _id(self, kind: str, place: int) -> str:

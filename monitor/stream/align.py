@@ -6,7 +6,7 @@ import numpy as np
 from monitor.stream.block import Block
 from monitor.stream.durations import SECOND, format_time, parse_duration
 from monitor.stream.grid import Grid
-from monitor.stream.log import Data
+from monitor.stream.log import Data, Tick
 from monitor.stream.rows import Readings, Rows
 from monitor.stream.slots import Slots, pack
 from monitor.stream.timing import EARLIEST_SET_CLOCK, Counters
@@ -60,10 +60,12 @@ class Aligner(msgspec.Struct):
         known = index >= 0
         return self._to_grid(pack(index[known], batch.values[known], times[known]), waited)
 
-    def tick(self, now: int) -> list[Block]:
+    def tick(self, tick: Tick) -> list[Block]:
         """Release the rows that have waited long enough for the rest of their readings."""
+        if tick.first:
+            self.arrival = tick.now
         patience = self.grid.patience if self.grid else self.wide.lateness
-        return self.flush(ended=False) if now - self.arrival > patience + SECOND else []
+        return self.flush(ended=False) if tick.now - self.arrival > patience + SECOND else []
 
     def flush(self, ended: bool = True) -> list[Block]:
         if self.grid is None:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from monitor.engine.archive import Normal
+
 
 class Block(msgspec.Struct, frozen=True):
     """Consecutive rows. Only rows from a grid have `held` cells and `breaks` of their own."""
@@ -14,6 +16,10 @@ class Block(msgspec.Struct, frozen=True):
     times: np.ndarray | None = None
     held: np.ndarray | None = None
     breaks: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, normal: Normal) -> "Block":
+        return cls(normal.channels, normal.values, normal.times, normal.held, normal.breaks)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -1,7 +1,10 @@
 """A complete reference on its way to a fit."""
 
+from typing import Any
+
 import msgspec
 
+from monitor.engine.archive import Normal
 from monitor.errors import InputError
 from monitor.stream.block import Block, Pile, join
 from monitor.stream.durations import MINUTE, SECOND
@@ -19,14 +22,17 @@ class Lesson(msgspec.Struct):
     pace: Pace
     # Arrival times that span a moment show how fast a script sent the rows, and no more.
     burst: bool
+    # The engine's settings that came with a saved model.
+    saved: dict[str, Any] | None
     ready: bool = False
 
     @classmethod
-    def of(cls, rows: Block, interval: int | None, by_arrival: bool) -> "Lesson":
+    def of(cls, normal: Normal) -> "Lesson":
+        rows, interval, by_arrival = Block.of(normal), normal.step, normal.by_arrival
         rows = rows.onto(rows.reporting())
         pace = measure_pace(rows, interval, by_arrival, hold_limits(rows))
         span = 0 if rows.times is None or not rows else rows.times[-1] - rows.times[0]
-        return cls(rows, pace, by_arrival and not interval and bool(span < MINUTE))
+        return cls(rows, pace, by_arrival and not interval and bool(span < MINUTE), normal.settings)
 
     def prepare(self, settings: StreamSettings, feed: Pile, notices: list[str]) -> None:
         """Become ready. A reference without times may need the feed's first rows for that."""
@@ -37,7 +43,7 @@ class Lesson(msgspec.Struct):
             if len(feed) < _ROWS_FOR_INTERVAL:
                 return
             self.pace = self._pace_from(join(feed.blocks)[:_ROWS_FOR_INTERVAL], notices)
-        settings.for_engine(self.pace.interval)
+        settings.for_engine(self.pace.interval, self.saved)
         self.ready = True
 
     def request(self, version: int, settings: StreamSettings) -> FitRequest | None:
@@ -45,7 +51,7 @@ class Lesson(msgspec.Struct):
             return None
         rows = self.rows
         interval = None if self.burst and not settings.needs_interval else self.pace.interval
-        engine, breaks = settings.for_engine(interval), self.pace.breaks(rows, None)
+        engine, breaks = settings.for_engine(interval, self.saved), self.pace.breaks(rows, None)
         return FitRequest(version, engine, rows.channels, rows.values, rows.held, breaks)
 
     def _pace_from(self, feed: Block, notices: list[str]) -> Pace:

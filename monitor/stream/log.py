@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monitor.engine.archive import Saved
 from monitor.stream.rows import Readings, Rows
 
 
@@ -28,6 +29,8 @@ class Tick:
 
     now: int
     listening: bool = True
+    # Whether the daemon has just started: rows then wait afresh for the rest of their readings.
+    first: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,4 +61,4 @@ class FitFailed:
     reason: str
 
 
-Entry = Data | Tick | End | Reference | Swap | FitFailed
+Entry = Data | Tick | End | Reference | Saved | Swap | FitFailed

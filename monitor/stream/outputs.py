@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
+from monitor.engine.archive import Normal
 from monitor.engine.result import Blame, PairChange, ReferenceReport, Status
 from monitor.engine.settings import Settings
 from monitor.errors import InputError
@@ -41,6 +42,11 @@ class Alert:
     pairs: tuple[tuple[str, str], ...] = ()
     blame: tuple[Blame, ...] = ()
     pair_changes: tuple[PairChange, ...] = ()
+
+    @property
+    def of_source(self) -> bool:
+        """Whether it is about a whole source, and so belongs to no runner."""
+        return "/source/" in self.id
 
     def to_json(self) -> dict[str, Any]:
         """Return the alert as users see it: times in RFC 3339, and null for NaN."""
@@ -107,6 +113,8 @@ class Outputs:
     alerts: list[Alert] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     fit: FitRequest | None = None
+    # A reference that has just become complete.
+    reference: Normal | None = None
 
 
 @dataclass(frozen=True, slots=True)

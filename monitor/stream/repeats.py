@@ -6,13 +6,11 @@ This gate stands before the log, so that a sender is answered at once however fa
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
 
 import msgspec
 import numpy as np
 
 from monitor.stream.durations import MINUTE, SECOND
-from monitor.stream.plain import from_plain, to_plain
 from monitor.stream.rows import Readings, Rows
 from monitor.stream.timing import EARLIEST_SET_CLOCK
 
@@ -62,12 +60,9 @@ class Repeats(msgspec.Struct):
             batch = Readings(batch.channels, batch.index[new], batch.values[new], times[new])
         return Admitted(batch, int(duplicate.sum()), np.flatnonzero(old).tolist())
 
-    def snapshot(self) -> dict[str, Any]:
-        return to_plain(msgspec.structs.replace(self, memory=self.memory[:, : self.count]))
-
-    @classmethod
-    def restore(cls, snapshot: dict[str, Any]) -> "Repeats":
-        return from_plain(snapshot, cls)
+    def trimmed(self) -> "Repeats":
+        """Return what is worth storing. Every later version must be able to read it."""
+        return msgspec.structs.replace(self, memory=self.memory[:, : self.count])
 
     def _too_old(self, times: np.ndarray, arrival: int) -> np.ndarray:
         old = (times < self.horizon) & (times >= EARLIEST_SET_CLOCK)

@@ -5,11 +5,15 @@ then on. It does no I/O and reads no clock, so a backtest and the daemon cannot 
 """
 
 from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 import numpy as np
 
+from monitor.engine.archive import Normal, Saved
+from monitor.engine.packing import pack
 from monitor.errors import InputError
 from monitor.stream.alerts import Alerts
 from monitor.stream.align import Aligner
@@ -17,8 +21,9 @@ from monitor.stream.block import Block, Pile, join
 from monitor.stream.durations import format_duration, parse_duration
 from monitor.stream.lesson import Lesson
 from monitor.stream.log import Data, End, Entry, FitFailed, Reference, Swap, Tick
-from monitor.stream.outputs import FitRequest, Outputs, StreamStatus
+from monitor.stream.outputs import Alert, FitRequest, Outputs, StreamStatus
 from monitor.stream.plain import from_plain, to_plain
+from monitor.stream.progress import Progress
 from monitor.stream.reference import Collector, align_all
 from monitor.stream.settings import StreamSettings
 from monitor.stream.silence import Silence
@@ -26,6 +31,9 @@ from monitor.stream.watch import Watch
 
 if TYPE_CHECKING:
     from monitor.engine.monitor import Monitor
+
+# After a refit, the new model has this many windows to confirm an alert that was open.
+_WINDOWS_TO_CONFIRM = 3
 
 
 class _State(msgspec.Struct):
@@ -41,7 +49,11 @@ class _State(msgspec.Struct):
     failure: str = ""
     # Whether the failure lies in the settings, so that other rows would fail as well.
     hopeless: bool = False
+    # Whether `version` is in force, and whether it is too proven to give up if a fit fails.
+    learned: bool = False
+    proven: bool = False
     rows: int = 0
+    first_row: int = 0
 
 
 class Runner:
@@ -65,7 +77,7 @@ class Runner:
                 if state.watch:
                     continue  # One call to the engine serves a whole run of entries.
             elif isinstance(entry, Tick):
-                blocks += state.aligner.tick(entry.now)
+                blocks += state.aligner.tick(entry)
             elif isinstance(entry, End):
                 blocks += state.aligner.flush()
             self._take(blocks, out)
@@ -123,6 +135,38 @@ class Runner:
             runner._load(snapshot["model"])
         return runner
 
+    def progress(self) -> Progress:
+        state = self._state
+        last = deepcopy(state.aligner).flush()
+        blocks = [b for b in (*state.collector.pile.blocks, *state.backlog.blocks, *last) if b]
+        return Progress(
+            rows=state.rows + sum(map(len, last)),
+            row=self._row(),
+            version=state.version,
+            learned=state.learned,
+            unscored=join(blocks) if blocks else None,
+            step=state.aligner.grid_interval,
+            interval=self.settings.interval,
+        )
+
+    def resume(
+        self, progress: Progress, firing: list[Alert], reference: Entry | None, stored: bool
+    ) -> Outputs:
+        """Make a new runner go on from another's progress, with its `stored` reference or not."""
+        state, out = self._state, Outputs()
+        state.rows, state.first_row = progress.rows, progress.row
+        state.version, state.proven = progress.version - stored, stored
+        state.alerts.firing = {alert.kind: alert for alert in firing}
+        if reference:
+            self._obey(reference, out)
+        if stored:
+            out.reference = None
+        if progress.unscored:
+            state.aligner.channels = progress.unscored.channels
+            state.aligner.reference_interval = state.aligner.reference_interval or progress.step
+            self._route(progress.unscored, out)
+        return out
+
     def _hear(self, data: Data, out: Outputs) -> list[Block]:
         if not len(data.batch):
             return []
@@ -137,11 +181,15 @@ class Runner:
                 self._tick(entry, out)
             case Reference():
                 aligner = self._new_aligner()
-                self._study(align_all(entry.batches, aligner), aligner, out)
+                self._study(self._normal(align_all(entry.batches, aligner), aligner), out)
+            case Saved():
+                self._study(entry.normal, out)
+                if entry.state and not entry.rows and out.fit and _is_same(out.fit, entry.normal):
+                    self._obey(Swap(state.version, entry.state), out)
             case Swap() if state.lesson and entry.version == state.version:
                 self._swap(entry, state.lesson, out)
             case FitFailed() if state.lesson and entry.version == state.version:
-                self._fail(entry.reason, out, retry=self._learns_from_feed)
+                self._fail(entry.reason, out, retry=self._learns_from_feed and not state.proven)
 
     def _take(self, blocks: list[Block], out: Outputs) -> None:
         if blocks := [block for block in blocks if block]:
@@ -172,13 +220,17 @@ class Runner:
             reference, state.collector = state.collector.pile.take(), Collector()
             if rest:
                 state.backlog.add(rest)
-            self._study(reference, state.aligner, out)
+            self._study(self._normal(reference, state.aligner), out, from_feed=True)
 
-    def _study(self, reference: Block, source: Aligner, out: Outputs) -> None:
+    def _normal(self, rows: Block, source: Aligner) -> Normal:
+        grid = source.grid_interval, self.settings.interval, source.clock == "arrival"
+        return Normal(rows.channels, rows.values, rows.times, rows.held, rows.breaks, *grid)
+
+    def _study(self, normal: Normal, out: Outputs, from_feed: bool = False) -> None:
         state = self._state
-        state.lesson = Lesson.of(reference, source.grid_interval, source.clock == "arrival")
-        state.version, state.hopeless = state.version + 1, False
-        if source is not state.aligner:
+        state.lesson, out.reference = Lesson.of(normal), normal
+        state.version, state.learned, state.hopeless = state.version + 1, True, False
+        if not from_feed:
             state.aligner.reference_interval = state.lesson.pace.interval
         self._request_fit(out)
 
@@ -194,11 +246,9 @@ class Runner:
 
     def _swap(self, swap: Swap, lesson: Lesson, out: Outputs) -> None:
         state, row = self._state, self._row()
-        if state.watch:
-            # The new model knows nothing of these alerts, and would never resolve them.
-            for kind in ("anomaly", "sensor"):
-                out.alerts += state.alerts.resolve(kind, row, state.watch.last_time)
-        self._load(swap.model)
+        model = self._load(swap.model)
+        patience = _WINDOWS_TO_CONFIRM * model.window + (model.settings.for_rows or 0)
+        state.alerts.inherited = {k: row + patience for k in state.alerts.firing if k != "stale"}
         channels = lesson.rows.channels
         state.watch = Watch(channels, lesson.pace, row, row, np.zeros(len(channels), np.int64))
         state.lesson, state.failure, out.fit = None, "", None
@@ -210,14 +260,17 @@ class Runner:
         state = self._state
         state.lesson, state.failure, out.fit = None, reason, None
         state.hopeless = not retry
+        if retry:
+            state.version, state.learned, out.reference = state.version - 1, False, None
         if state.backlog:
             self._route(state.backlog.take(), out)
 
-    def _load(self, model: dict[str, np.ndarray]) -> None:
+    def _load(self, model: dict[str, np.ndarray]) -> "Monitor":
         from monitor.engine.monitor import Monitor
 
         self.model = Monitor.from_state({key: array.copy() for key, array in model.items()})
         self._pairs = tuple(self.model.watched_pairs)
+        return self.model
 
     def _tick(self, tick: Tick, out: Outputs) -> None:
         silence, alerts = self._state.silence, self._state.alerts
@@ -253,11 +306,17 @@ class Runner:
         return self._state.aligner.grid_interval or (frozen.pace.interval if frozen else None)
 
     def _row(self) -> int:
-        return self._state.watch.row if self._state.watch else 0
+        return self._state.watch.row if self._state.watch else self._state.first_row
 
     def _new_aligner(self) -> Aligner:
         return Aligner.new(self.settings.interval, self.settings.lateness, self.settings.aggregate)
 
     @property
     def _learns_from_feed(self) -> bool:
-        return self.settings.reference.file is None
+        return self.settings.reference.path is None
+
+
+def _is_same(request: FitRequest, saved: Normal) -> bool:
+    """Say whether a fit would only repeat the one that was saved."""
+    same_settings = pack(asdict(request.settings)) == pack(saved.settings)
+    return same_settings and request.channels == saved.channels

@@ -82,7 +82,9 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
 
         Those `saved` with a model stand in for the defaults.
         """
-        usual = {"false_alarm_every": max(BUDGET_ROWS, BUDGET_TIME // interval if interval else 0)}
+        usual: dict[str, Any] = {
+            "false_alarm_every": max(BUDGET_ROWS, BUDGET_TIME // interval if interval else 0)
+        }
         budget = _rows(self.false_alarm_every, interval)
         shared: dict[str, Any] = {
             name: getattr(self, name)

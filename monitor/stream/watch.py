@@ -49,12 +49,14 @@ class Watch(msgspec.Struct):
         result = model.process(values, held=held, breaks=breaks)
         for event in result.events:
             row = event.row + self.offset
+            self._release(alerts, row, block, out)
             time = self._time_of(row, block)
             if event.state == "firing":
                 onset = self._time_of(event.start + self.offset, block, seen_from=row)
-                out.alerts.append(alerts.fire(event, self.offset, time, onset))
+                out.alerts += alerts.fire(event, self.offset, time, onset)
             else:
                 out.alerts += alerts.resolve(event.kind, row, time)
+        self._release(alerts, self.row + len(block), block, out)
         windows = result.windows.row + self.offset, result.windows.subspace
         out.verdicts.append(
             Verdicts(self.row, block.times, values, result.score, result.alarm, *windows)
@@ -64,6 +66,12 @@ class Watch(msgspec.Struct):
             recent = block.times[-_TIMES_REMEMBERED:]
             self.times[np.arange(self.row - len(recent), self.row) % _TIMES_REMEMBERED] = recent
             self.last_time = int(recent[-1])
+
+    def _release(self, alerts: Alerts, before: int, block: Block, out: Outputs) -> None:
+        """Resolve the inherited alerts that this model has had time to confirm, and has not."""
+        for kind, row in list(alerts.inherited.items()):
+            if row < before:
+                out.alerts += alerts.resolve(kind, row, self._time_of(row, block))
 
     def _count_outages(self, breaks: np.ndarray, notices: list[str]) -> None:
         rows = self.row - self.offset + np.flatnonzero(breaks)

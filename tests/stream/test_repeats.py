@@ -1,6 +1,7 @@
 import numpy as np
 from numpy import nan
 
+from monitor.engine.packing import pack, unpack
 from monitor.stream.repeats import REMEMBERED, Repeats
 from tests.stream.drive import T0, at, readings, rows
 
@@ -23,7 +24,7 @@ def test_readings_are_known_one_by_one_and_after_a_restore():
     repeats = Repeats()
     repeats.admit(readings((0, "a", 1), (0, "b", nan)), T0)
     resent = readings((0, "b", nan), (0, "c", 1), (0, "a", 1))
-    again = Repeats.restore(repeats.snapshot()).admit(resent, T0)
+    again = unpack(pack(repeats.trimmed()), Repeats).admit(resent, T0)
     assert (again.duplicate, again.batch.index.tolist()) == (2, [1])
 
 

@@ -1,0 +1,131 @@
+"""A runner between checkpoints. Only plain values go in and out, so it can run anywhere."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from monitor.engine.archive import Normal, Saved
+from monitor.engine.packing import pack, unpack
+from monitor.engine.version import VERSION
+from monitor.feeds.names import matches
+from monitor.feeds.reading import ReadSettings
+from monitor.service.journal import Checkpoint
+from monitor.stream import runner
+from monitor.stream.block import Block
+from monitor.stream.log import Entry, FitFailed, Reference, Swap
+from monitor.stream.outputs import Alert, Outputs, StreamStatus
+from monitor.stream.progress import Progress
+from monitor.stream.rows import Rows
+from monitor.stream.runner import Runner
+from monitor.stream.settings import StreamSettings
+
+_SOURCES = sorted(Path(runner.__file__).parent.glob("*.py"))
+# A snapshot depends on the runner's code as well as on the engine's.
+CODE = VERSION + sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:16]
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """What the configuration says of one stream. `origin` is a digest of the `given` reference."""
+
+    name: str
+    settings: StreamSettings
+    read: ReadSettings
+    given: Reference | Saved | None = None
+    origin: str = ""
+
+    @property
+    def tag(self) -> str:
+        """All that a snapshot depends on."""
+        wanted, read = self.settings.reference, self.read
+        settings = msgspec.structs.asdict(self.settings)
+        settings |= {"stale_after": None, "reference": (wanted.rows, wanted.duration, self.origin)}
+        parts = self.name, settings, read.ignore, read.channels, read.rename
+        return f"{CODE}/{sha256(pack(parts)).hexdigest()[:16]}"
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    outputs: Outputs
+    status: StreamStatus
+    checkpoint: Checkpoint | None
+
+
+class Scorer:
+    """An alert, a reference or a model always comes with a checkpoint, so no replay repeats it."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe, self._runner = recipe, Runner(recipe.name, recipe.settings)
+
+    def start(self, checkpoint: Checkpoint, firing: list[Alert]) -> Step:
+        recipe = self._recipe
+        if checkpoint.cache:
+            self._runner = Runner.restore(recipe.name, recipe.settings, unpack(checkpoint.cache))
+            return self._report(Outputs(fit=self._runner.fit_request), save=False)
+        progress = unpack(checkpoint.progress, Progress)
+        reference, news = self._choose(progress, checkpoint.reference)
+        unscored = progress.unscored if progress.interval == recipe.settings.interval else None
+        progress = replace(progress, unscored=unscored and _narrowed(unscored, recipe.read))
+        out = self._runner.resume(progress, firing, reference, stored=news is None)
+        if progress.rows or progress.version:
+            news = news or "refitting from the stored reference"
+            out.notices.insert(0, f"{self._cause(checkpoint.tag)}: {news}")
+        return self._report(out, save=True)
+
+    def step(self, entries: list[Entry], save: bool) -> Step:
+        fitted = any(isinstance(entry, Swap | FitFailed) for entry in entries)
+        return self._report(self._runner.step(entries), save or fitted)
+
+    def _report(self, out: Outputs, save: bool) -> Step:
+        recipe, checkpoint = self._recipe, None
+        if save or out.alerts or out.reference:
+            progress = replace(self._runner.progress(), origin=recipe.origin)
+            checkpoint = Checkpoint(
+                pack(progress),
+                recipe.tag,
+                pack(self._runner.snapshot()),
+                pack(out.reference) if out.reference else None,
+                progress.version,
+                f"read from {path}" if (path := recipe.settings.reference.path) else "learned",
+            )
+        return Step(out, self._runner.status(), checkpoint)
+
+    def _choose(
+        self, progress: Progress, stored: bytes | None
+    ) -> tuple[Reference | Saved | None, str | None]:
+        """Return the reference to go on with and, unless it is the stored one, what happens."""
+        recipe, interval = self._recipe, self._recipe.settings.interval
+        if stored and progress.learned and progress.origin == recipe.origin:
+            normal = unpack(stored, Normal)
+            rows = _narrowed(Block.of(normal), recipe.read) if not recipe.given else None
+            if rows is not None:
+                normal = replace(normal, channels=rows.channels, values=rows.values, held=rows.held)
+            if normal.interval == interval:
+                return Saved(normal), None
+            if rows and interval and rows.times is not None:
+                again = Reference((Rows(rows.channels, rows.values, rows.times),))
+                return again, "refitting from the stored reference, on the new interval"
+        if recipe.given:
+            return recipe.given, f"fitting {recipe.settings.reference.path}"
+        if progress.learned or progress.interval != interval:
+            return None, "learning anew from the feed"
+        return None, "learning goes on"
+
+    def _cause(self, tag: str) -> str:
+        if not tag or tag == self._recipe.tag:
+            return "there is no usable checkpoint"
+        return "its settings have changed" if tag.startswith(CODE) else "this is another version"
+
+
+def _narrowed(rows: Block, read: ReadSettings) -> Block:
+    """Apply to stored rows the settings that have renamed or left out a channel since."""
+    names = (read.rename.get(name, name) for name in rows.channels)
+    pairs = zip(rows.channels, names, strict=True)
+    renamed = tuple(old if new in rows.channels else new for old, new in pairs)
+    # Otherwise `channels` may spell a name as the feed does, which is not stored.
+    wanted = () if read.rename or read.pattern else read.channels
+    kept = (n for n in renamed if not matches(n, read.ignore) and matches(n, wanted or ["*"]))
+    return replace(rows, channels=renamed).onto(tuple(kept))

@@ -1,0 +1,22 @@
+"""What a runner hands on when its snapshot is of no use: after an upgrade or a new setting."""
+
+import msgspec
+
+from monitor.stream.block import Block
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """This is stored for every later version to read. Fields may be added, with defaults."""
+
+    # All the rows so far, and the number of the next one to be scored.
+    rows: int = 0
+    row: int = 0
+    # The latest version of the reference, and whether that is in force.
+    version: int = 0
+    learned: bool = False
+    # A half-learned reference or rows that wait for a fit, and the step of their grid.
+    unscored: Block | None = None
+    step: int | None = None
+    # The `interval` setting, and a digest of the reference file if there was one.
+    interval: str | None = None
+    origin: str = ""
