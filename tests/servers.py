@@ -156,6 +156,7 @@ def daemon(folder, config, **options):
     """Prepare `omega-monitor run` on a configuration (a dict or YAML), on a port of its own."""
     port = free_port()
     config = yaml.safe_load(config) if isinstance(config, str) else config
+    config = {"state_dir": f"state-{port}"} | config
     path = folder / f"monitor-{port}.yaml"
     path.write_text(yaml.safe_dump(config | {"listen": f"127.0.0.1:{port}"}, sort_keys=False))
     return Daemon([*COMMAND, "run", path], port, folder, **options)
@@ -170,10 +171,10 @@ class Prometheus(Server):
         return super()._listening() and request(f"{self.url}/-/ready").status == 200
 
 
-def prometheus(folder, targets, interval="250ms"):
+def prometheus(folder, targets, interval="250ms", **job):
     """Prepare a Prometheus that scrapes these `host:port` targets."""
     port = free_port()
-    job = {"job_name": "test", "static_configs": [{"targets": list(targets)}]}
+    job |= {"job_name": "test", "static_configs": [{"targets": list(targets)}]}
     path = folder / f"prometheus-{port}.yaml"
     config = {"global": {"scrape_interval": interval}, "scrape_configs": [job]}
     path.write_text(yaml.safe_dump(config))

@@ -16,6 +16,7 @@ from monitor.errors import InputError
 COMMANDS = {
     "demo": "watch the daemon catch a fault in a simulated plant",
     "scan": "backtest a file: list the incidents that would have raised an alert",
+    "fit": "learn a model from a file of normal data, and save it",
     "pairs": "show which channels of a file depend on which",
     "check": "validate a configuration",
     "run": "start the daemon",

@@ -41,7 +41,7 @@ class Views:
         return web.Response(text="OK\n")
 
     async def metrics(self, request: web.Request) -> web.Response:
-        page = await asyncio.to_thread(generate_latest, Scrape(self._feeds.values()))
+        page = await asyncio.to_thread(generate_latest, Scrape(self._feeds.values(), self._fleet))
         return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def streams(self, request: web.Request) -> web.Response:

@@ -1,9 +1,11 @@
 """The daemon's configuration file."""
 
 import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,9 +15,11 @@ from monitor.feeds.reading import ReadSettings
 from monitor.feeds.source import SOURCES, Source, source_type
 from monitor.service.access import Access
 from monitor.service.document import Place, fields, open_document
+from monitor.sinks.sink import SINKS, Sink, check_labels, sink_type
 from monitor.stream.settings import ReferenceSettings, StreamSettings
 
 DEFAULT_LISTEN = "127.0.0.1:19731"
+KEEP_HISTORY = timedelta(days=90)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +48,7 @@ class Block:
     splitting: Splitting = Splitting()
     # Where it is written, as `file:line`.
     place: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
 
     @property
     def split(self) -> str | None:
@@ -58,6 +63,10 @@ class Config:
     streams: dict[str, Block]
     state_dir: Path | None = None
     access: Access = field(default_factory=Access)
+    keep_history: timedelta = KEEP_HISTORY
+    # The file that it came from.
+    path: Path | None = None
+    destinations: dict[str, Sink] = field(default_factory=dict)
 
 
 def parse_address(text: str) -> tuple[str, int]:
@@ -71,13 +80,15 @@ def parse_address(text: str) -> tuple[str, int]:
 def load(path: str | Path) -> Config:
     """Read and validate a configuration. The files that it names must exist, but are not read."""
     try:
-        return _config(open_document(Path(path)))
+        return _config(open_document(Path(path)), Path(path).absolute())
     except RecursionError:
         raise InputError(f"{path}: the settings are nested without end") from None
 
 
-def _config(root: Place) -> Config:
-    entries = root.entries(["listen", "state_dir", "streams", *fields(Access)])
+def _config(root: Place, path: Path) -> Config:
+    entries = root.entries(
+        ["listen", "state_dir", "keep_history", "destinations", "streams", *fields(Access)]
+    )
     if "streams" not in entries or not entries["streams"].entries():
         raise root.error("name at least one stream under `streams:`")
     blocks = {name: _block(name, place) for name, place in entries["streams"].entries().items()}
@@ -85,23 +96,33 @@ def _config(root: Place) -> Config:
     if len(readers) > 1:
         raise entries["streams"].error(f"{' and '.join(readers)} cannot share standard input")
     listen = entries["listen"].read(str) if "listen" in entries else DEFAULT_LISTEN
+    # Elsewhere an empty value means the default, but these would then leave the door open.
+    for key in ("token", "tls"):
+        if key in entries and entries[key].empty:
+            raise entries[key].error("a value is required")
     access = root.build(Access, entries)
     with entries.get("listen", root).blamed():
         address = parse_address(listen)
         access.check(address[0])
-    state_dir = entries["state_dir"].read(Path) if "state_dir" in entries else None
-    return Config(address, blocks, state_dir, access)
+    state_dir = entries["state_dir"].read(Path) if "state_dir" in entries else path.parent / "state"
+    history = entries["keep_history"].read(timedelta) if "keep_history" in entries else KEEP_HISTORY
+    named = entries["destinations"].entries() if "destinations" in entries else {}
+    sinks = {name: _typed(place, "destination", SINKS, sink_type) for name, place in named.items()}
+    return Config(address, blocks, state_dir, access, history, path, sinks)
 
 
 def _block(name: str, place: Place) -> Block:
     if not (name.isprintable() and 0 < len(name) <= MAX_NAME):
         raise place.error(f"a stream's name has 1 to {MAX_NAME} printable characters")
-    keys = ["source", *fields(StreamSettings), *fields(ReadSettings), *fields(Splitting)]
+    keys = ["source", "labels", *fields(StreamSettings), *fields(ReadSettings), *fields(Splitting)]
     entries = place.entries(keys)
     for key, example in (("source", "{type: http}"), ("reference", "{rows: 5000}")):
         if key not in entries:
             raise place.error(f"{key!r} is required, such as `{key}: {example}`")
-    source = _source(entries["source"])
+    source = _typed(entries["source"], "source", SOURCES, source_type)
+    labels = entries["labels"].read(dict[str, str]) if "labels" in entries else {}
+    with entries.get("labels", place).blamed():
+        check_labels(labels)
     overrides = entries["reference"].entries([*fields(ReferenceSettings), *fields(ReadSettings)])
     reference = _reference(entries["reference"], overrides)
     return Block(
@@ -112,31 +133,35 @@ def _block(name: str, place: Place) -> Block:
         read_reference=place.build(ReadSettings, entries | overrides),
         splitting=place.build(Splitting, entries),
         place=f"{place.file}:{place.line}: streams.{name}",
+        labels=labels,
     )
 
 
-def _source(place: Place) -> Source:
+def _typed(place: Place, what: str, types: Collection[str], find: Callable[[str], Any]) -> Any:
+    """Build a source or a destination, whose `type` says which keys it has."""
     kind = place.entries().get("type")
     if kind is None:
-        raise place.error(f"'type' is required; choose from {', '.join(SOURCES)}")
-    if (name := kind.read(str)) not in SOURCES:
-        raise kind.error(f"unknown source type {name!r}; {suggest(name, SOURCES)}")
-    record = source_type(name)
-    source = place.build(record, place.entries(["type", *fields(record)]))
+        raise place.error(f"'type' is required; choose from {', '.join(types)}")
+    if (name := kind.read(str)) not in types:
+        raise kind.error(f"unknown {what} type {name!r}; {suggest(name, types)}")
+    record = find(name)
+    built = place.build(record, place.entries(["type", *fields(record)]))
     with place.blamed():
-        source.check()
-    return source
+        built.check()
+    return built
 
 
 def _reference(place: Place, entries: dict[str, Place]) -> ReferenceSettings:
     reference = place.build(ReferenceSettings, entries)
-    if reference.file is None:
-        if stray := [key for key in entries if key in fields(ReadSettings)]:
-            raise entries[stray[0]].error("this belongs under `reference` only beside `file`")
+    stray = [key for key in entries if key in fields(ReadSettings)]
+    if stray and reference.file is None:
+        raise entries[stray[0]].error("this belongs under `reference` only beside `file`")
+    if reference.path is None:
         return reference
-    path = entries["file"].read(Path)
+    key = "file" if reference.file else "model"
+    path = entries[key].read(Path)
     if not path.is_file():
         nearby = [other.name for other in path.parent.glob("*") if other.is_file()]
         hint = suggest(path.name, nearby) if nearby else "paths are relative to this file"
-        raise entries["file"].error(f"there is no file {path}; {hint}")
-    return msgspec.structs.replace(reference, file=str(path))
+        raise entries[key].error(f"there is no file {path}; {hint}")
+    return msgspec.structs.replace(reference, **{key: str(path)})

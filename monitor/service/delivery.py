@@ -75,12 +75,12 @@ class Delivery:
         sinks = all_peers(config.destinations)
         for name, courier in list(self._couriers.items()):
             if type(sinks.get(name)) is type(courier.sink):
-                courier.sink, courier.link = sinks[name], config.external_url
+                courier.sink, courier.link = sinks[name], config.access.external_url
             else:
                 self._couriers.pop(name).task.cancel()
         for name, box in self._alerts.outboxes(list(sinks)).items():
             if name not in self._couriers:
-                self._couriers[name] = Courier(name, sinks[name], box, config.external_url)
+                self._couriers[name] = Courier(name, sinks[name], box, config.access.external_url)
 
     def samples(self) -> Iterator[tuple[str, dict[str, str], float]]:
         for name, c in self._couriers.items():

@@ -16,6 +16,7 @@ from monitor.service.bodies import FORMATS, Bodies, Overloaded
 from monitor.service.config import Block
 from monitor.service.references import mismatch
 from monitor.service.server import reply
+from monitor.service.store import Unwritable
 from monitor.stream.rows import Rows
 
 # A reply lists no more rejections than this.
@@ -42,7 +43,9 @@ class Inlet(Intake, Protocol):
 
     def channels_for(self, batch: Batch) -> tuple[str, ...]: ...
 
-    async def accept(self, batches: Sequence[Batch]) -> Receipt: ...
+    def accept(self, batches: Sequence[Batch]) -> Receipt: ...
+
+    async def commit(self) -> None: ...
 
 
 class Ingest:
@@ -109,17 +112,26 @@ class Ingest:
             self._bodies[feed] = Bodies(feed.block, self._threads)
         try:
             async with self._bodies[feed].decoded(request, format, precision) as decoded:
-                return await _accept(feed, decoded)
+                outcome = _accept(feed, decoded)
+            # Outside its turn, so that many requests share one commit.
+            await feed.commit()
+        except Unwritable as error:
+            raise web.HTTPServiceUnavailable(
+                text=str(error), headers={"Retry-After": "5"}
+            ) from None
         except (InputError, web.HTTPBadRequest, web.HTTPRequestEntityTooLarge) as error:
             feed.malformed(getattr(error, "text", str(error)))
             raise
+        if outcome is None:
+            raise Overloaded
+        return outcome
 
 
-async def _accept(feed: Inlet, decoded: Decoded) -> dict[str, Any]:
+def _accept(feed: Inlet, decoded: Decoded) -> dict[str, Any] | None:
     for name, reason in decoded.left_out.items():
         feed.left_out(name, reason)
     if not feed.has_room(decoded.batches):
-        raise Overloaded
+        return None
     rejected, batches, records = dict(decoded.rejected), [], []
     for batch, indices in zip(decoded.batches, decoded.records, strict=True):
         known, data = feed.channels_for(batch), batch.data
@@ -128,7 +140,7 @@ async def _accept(feed: Inlet, decoded: Decoded) -> dict[str, Any]:
         else:
             batches.append(batch)
             records.append(indices)
-    receipt = await feed.accept(batches)
+    receipt = feed.accept(batches)
     rejected |= {int(records[batch][row]): reason for batch, row, reason in receipt.rejected}
     listed = [{"index": i, "reason": rejected[i]} for i in sorted(rejected)[:MAX_LISTED]]
     outcome = {"accepted": receipt.accepted, "duplicate": receipt.duplicate, "rejected": listed}

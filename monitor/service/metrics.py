@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
+from monitor.service import delivery
 from monitor.service.feed import Feed
+from monitor.service.fleet import Fleet
 from monitor.service.stream import Stream
 from monitor.stream.durations import SECOND
 from monitor.stream.outputs import KINDS, StreamStatus
@@ -35,6 +37,10 @@ HELP = {
     "irregular_total": "Input that was duplicated, late or otherwise out of the ordinary.",
     "source_up": "Whether the source is connected.",
     "rejected_total": "Messages and rows that could not be read or placed.",
+    "config_last_reload_successful": "Whether the latest reload of the configuration worked.",
+    "state_writable": "Whether the state can be saved. While it cannot, no data is taken.",
+    "state_bytes": "The size of the state on disk.",
+    **delivery.HELP,
 }
 
 Sample = tuple[str, dict[str, str], float]
@@ -53,8 +59,13 @@ class _Snapshot:
 class Scrape(Collector):
     """Copies what it needs on the event loop; `collect` may then run on any thread."""
 
-    def __init__(self, feeds: Iterable[Feed]) -> None:
-        self._sources: list[Sample] = []
+    def __init__(self, feeds: Iterable[Feed], fleet: Fleet) -> None:
+        self._sources: list[Sample] = [
+            ("config_last_reload_successful", {}, fleet.reloaded),
+            ("state_writable", {}, fleet.store.problem is None),
+            ("state_bytes", {}, fleet.store.size()),
+            *fleet.delivery.samples(),
+        ]
         self._streams: list[_Snapshot] = []
         for feed in feeds:
             self._sources += _source_samples(feed)

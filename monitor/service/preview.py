@@ -48,8 +48,11 @@ class Preview(Health):
     def channels_for(self, batch: Batch) -> tuple[str, ...]:
         return ()
 
-    async def accept(self, batches: Sequence[Batch]) -> Receipt:
+    def accept(self, batches: Sequence[Batch]) -> Receipt:
         raise AssertionError("a preview never has room")
+
+    async def commit(self) -> None:
+        pass
 
     @property
     def usable(self) -> bool:
