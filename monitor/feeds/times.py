@@ -43,15 +43,15 @@ class AmbiguousDate(InputError):
     """A date such as 01/02/2027, read without `day_first`, or one in CST without `timezone`."""
 
 
-def _order(match: re.Match[str], day_first: bool | None) -> str | None:
+def _order(match: re.Match[str], day_first: bool | None) -> tuple[str, ...] | None:
     """Name the groups that hold year, month and day, unless that depends on the numbers."""
     if match["a"].isalpha():
-        return "cab"
+        return tuple("cab")
     if len(match["a"]) == 4:
-        return "abc"
+        return tuple("abc")
     if match["b"].isalpha() or (day_first is None and match["gap"] == "."):
-        return "cba"  # Nobody writes the month first with dots.
-    return {True: "cba", False: "cab", None: None}[day_first]
+        return tuple("cba")  # Nobody writes the month first with dots.
+    return None if day_first is None else tuple("cba" if day_first else "cab")
 
 
 def _date(match: re.Match[str], day_first: bool | None) -> datetime:
@@ -63,7 +63,7 @@ def _date(match: re.Match[str], day_first: bool | None) -> datetime:
             raise AmbiguousDate(
                 f"cannot tell day from month in {match.string!r}; set day_first to true or false"
             )
-        order = "cba" if a > 12 else "cab"
+        order = tuple("cba" if a > 12 else "cab")
     year, month, day = match.group(*order)
     number = _MONTHS.index(month[:3].lower()) + 1 if month.isalpha() else int(month)
     century = 0 if len(year) == 4 else 2000 if int(year) < 70 else 1900

@@ -5,10 +5,11 @@ import re
 import unicodedata
 
 from monitor.feeds.reading import ReadSettings
+from monitor.stream.blank import BLANK
 
 STATES = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 _ABSENT = re.compile(
-    r"|-+|\?+|#.*|null|none|nil|nan|n/?a|n\.a\.|unavailable|unknown|undefined|no data|bad\b.*"
+    r"-+|\?+|#.*|null|none|nil|nan|n/?a|n\.a\.|unavailable|unknown|undefined|no data|bad\b.*"
     r"|i/o timeout|error|[-+]?inf(inity)?"
 )
 _GOOD = re.compile(r"(.*status)?good.*|ok\b.*|true|192")
@@ -61,8 +62,11 @@ def parse_value(
     cell: object, settings: ReadSettings, decimal: str | None = None, unit: str = ""
 ) -> float | None:
     """Return a cell's number (in `unit`), NaN for a missing reading, or None for other text."""
+    if cell is None:
+        return BLANK
     if isinstance(cell, str):
-        text = cell.strip()
+        if not (text := cell.strip()):
+            return BLANK
         if text in settings.missing or _ABSENT.fullmatch(text.casefold()):
             return math.nan
         if (state := STATES.get(text.casefold())) is not None:
@@ -71,8 +75,6 @@ def parse_value(
         if found is None or (factor := unit_factor(found[1], unit)) is None:
             return None
         cell = found[0] * factor
-    if cell is None:
-        return math.nan
     if not isinstance(cell, int | float):
         return None
     return float(cell) if abs(cell) < 1e308 and cell not in settings.missing else math.nan

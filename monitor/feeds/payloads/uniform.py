@@ -15,6 +15,7 @@ from monitor.feeds.payloads.stamps import many_times
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.source import Batch
 from monitor.feeds.times import Clock
+from monitor.stream.blank import BLANK
 from monitor.stream.rows import Rows
 
 # Fewer records than this are quicker one by one.
@@ -51,8 +52,10 @@ class Uniform:
         if not _are_columns(fields):
             return False
         flat = list(chain.from_iterable(map(itemgetter(*fields), records)))
-        if not set(map(type, flat)) <= _NUMBERS:
+        if not (kinds := set(map(type, flat))) <= _NUMBERS:
             return False
+        if type(None) in kinds:
+            flat = [BLANK if cell is None else cell for cell in flat]
         values = np.array(flat, np.float64).reshape(len(records), -1)
         out.decoded.left_out |= left_out
         self._emit(fields, values, times, self._keys(records, origin), out)
@@ -82,7 +85,7 @@ class Uniform:
         keys: list[str | None],
         out: Collector,
     ) -> None:
-        values[~(np.abs(values) < 1e308)] = np.nan
+        values[np.abs(values) >= 1e308] = np.nan
         if self._missing:
             values[np.isin(values, self._missing)] = np.nan
         for field, column in zip(fields.values(), values.T, strict=True):

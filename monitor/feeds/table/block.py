@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from monitor.stream.blank import BLANK
 from monitor.stream.rows import Readings, Rows
 
 
@@ -65,7 +66,7 @@ def join(blocks: Sequence[Block]) -> Block:
     if index:
         values = np.concatenate([block.values for block in blocks])
     else:
-        values, start = np.full((len(lines), len(places)), np.nan), 0
+        values, start = np.full((len(lines), len(places)), BLANK), 0
         for block in blocks:
             values[start : start + len(block), list(map(places.index, block.places))] = block.values
             start += len(block)

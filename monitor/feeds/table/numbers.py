@@ -10,6 +10,7 @@ from monitor.errors import InputError
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.table.header import kind
 from monitor.feeds.values import parse_value, quantity, unit_factor
+from monitor.stream.blank import BLANK
 
 _OTHER = {".": ",", ",": "."}
 # One mark and three digits, as in 1.234, could be a fraction or thousands.
@@ -76,13 +77,13 @@ class Numbers:
 
     def _parse(self, column: pl.Series, names: pl.Series | None) -> pl.Series:
         if column.dtype != pl.String:
-            return column.cast(pl.Float64, strict=False).fill_null(float("nan"))
+            return column.cast(pl.Float64, strict=False).fill_null(BLANK)
         decimal, plain = self.decimal or ".", column
         if decimal == "," and not self.settings.decimal:
             decimal = self._own_decimal(column)
         if decimal == ",":
             plain = column.str.replace_many([".", ","], ["?", "."])
-        values = plain.fill_null("nan").cast(pl.Float64, strict=False)
+        values = plain.cast(pl.Float64, strict=False).scatter(column.is_null().arg_true(), BLANK)
         if not values.has_nulls():
             return values
         at = values.is_null().arg_true()
