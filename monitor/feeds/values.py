@@ -12,8 +12,15 @@ _ABSENT = re.compile(
     r"-+|\?+|#.*|null|none|nil|nan|n/?a|n\.a\.|unavailable|unknown|undefined|no data|bad\b.*"
     r"|i/o timeout|error|[-+]?inf(inity)?"
 )
-_GOOD = re.compile(r"(.*status)?good.*|ok\b.*|true|192")
-_FLAG_WORD = re.compile(r"(good|bad|uncertain|questionable).*")
+# OPC DA's good codes, with their limit bits and local override; OPC UA's have the top two bits 0.
+_GOOD = re.compile(r"(.*status)?good.*|ok\b.*|true|19[2-5]|21[6-9]|.*\(0x[0-3]?[0-9a-f]{1,7}\)")
+_FLAG_WORD = re.compile(r"(good|bad|uncertain|questionable).*|.*\(0x(0|[048][0-9a-f]{7})\)")
+# A flag for the channel `base`, or for its whole row. A status is less `sure` to be one.
+FLAG_NAME = re.compile(
+    r"(?P<base>.*?)[\W_]*(?:(?P<sure>quality|validity|(?<![a-z])(?:qual|qc|q))|status|flag)"
+    r"(?:[ _]?(?:code|flag))?\)?(?: \(\d+\))?",
+    re.IGNORECASE,
+)
 _PREFIXES = {"": 1.0, "n": 1e-9, "μ": 1e-6, "m": 1e-3, "h": 1e2, "k": 1e3, "M": 1e6, "G": 1e9}
 _DASHES = str.maketrans("−–—‐", "----")
 # Two digits together make a tag such as 10FT101, and no unit.

@@ -6,13 +6,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from monitor.errors import InputError
-from monitor.feeds.names import Names, tidy
+from monitor.feeds.names import MAX_NAME, Names, tidy
 from monitor.feeds.payloads.point import UNNAMED, Flag, Origin
 from monitor.feeds.payloads.series import MOST_REMEMBERED
 from monitor.feeds.reading import ReadSettings
-from monitor.feeds.values import STATES, is_flag_word, is_good, parse_value, quantity, word
+from monitor.feeds.values import (
+    FLAG_NAME,
+    STATES,
+    is_flag_word,
+    is_good,
+    parse_value,
+    quantity,
+    word,
+)
 
-_FLAG = re.compile(r"(?:(?P<base>.*)[._ ])?(?:q|qc|qual|quality|(?P<weak>status(_?code)?))", re.I)
 # What a channel has held so far.
 UNKNOWN, TEXT, STATE, NUMBER, FLAG = range(5)
 
@@ -43,7 +50,7 @@ class Cells:
                 self._fields.clear()
             name = origin.name if key == UNNAMED else origin.prefix + key
             place, why_not = self._names.place(name), self._names.why_not(name)
-            found = Field(tidy(name), place, why_not, _FLAG.fullmatch(key))
+            found = Field(tidy(name), place, why_not, FLAG_NAME.fullmatch(key[-MAX_NAME:]))
             self._fields[origin, key] = found
         return found
 
@@ -55,7 +62,7 @@ class Cells:
         found, bad = {}, []
         for key, field in fields.items():
             cell = cells[key]
-            if field.flag and field.why_not != "ignored" and self.is_flag(field, cell):
+            if field.flag and field.why_not != "ignored" and self._is_flag(field, cell, cells):
                 code = cell.code if isinstance(cell, Flag) else cell
                 left_out[field.name] = "quality flag"
                 if not is_good(code, self._settings):
@@ -68,13 +75,15 @@ class Cells:
             found |= dict.fromkeys(covered, math.nan)
         return {place: value for key, value in found.items() if (place := fields[key].place)}
 
-    def is_flag(self, field: Field, cell: Any) -> bool:
+    def _is_flag(self, field: Field, cell: Any, cells: dict[str, Any]) -> bool:
         """Q may be a flow, and quality that of the air: what a flag holds must show it, too."""
         if not field.flag:
             return False
         sure = isinstance(cell, Flag) or (isinstance(cell, str) and is_flag_word(cell))
-        if not (sure or field.flag["weak"] or field.kind == NUMBER or isinstance(cell, float)):
-            sure = bool(self._settings.good) or word(cell) in ("true", "false", "ok", "192")
+        if field.flag["sure"] and not (sure or field.kind == NUMBER or isinstance(cell, float)):
+            # Beside its channel it is a flag from the start, even if its first code is a bad one.
+            sure = field.flag["base"] in cells and isinstance(cell, int)
+            sure |= bool(self._settings.good) or word(cell) in ("true", "false", "ok", "192")
         if sure:
             field.kind = FLAG
         return field.kind == FLAG

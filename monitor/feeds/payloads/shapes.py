@@ -16,7 +16,7 @@ from monitor.feeds.times import is_stamp
 MAX_DEPTH = 16
 _TOO_DEEP = f"JSON may be nested at most {MAX_DEPTH} deep"
 _ROLES = re.compile(
-    r"(?P<time>[@_]?((source|event|device)_?)?(time_?stamp|date_?time|time)(_?(utc|[mun]?s))?"
+    r"(?P<time>[@_]?((source|event|device)_?)?((time|t)_?stamp|date_?time|time)(_?(utc|[mun]?s))?"
     r"|last_(changed|updated))|(?P<date>date)|(?P<maybe_time>ts?)"
     r"|(?P<name>_?(name|id|key|(tag|entity|metric|sensor|channel|variable|point|node)_?(name|id)?))"
     r"|(?P<value>_?value|val|(?-i:v))|(?P<maybe_value>state|reading)"
@@ -127,8 +127,10 @@ class Shapes:
                 point.time = record[roles["maybe_time"][0]]
         point.cells, point.loose = {path: record[value]}, True
         point.unused = self._other_numbers(record, value)
-        if flags := roles.get("flag"):
-            point.cells["quality"] = Flag(record[flags[0]])
+        for key in roles.get("flag", ())[:1]:
+            # OPC UA's status code 0 is good, where a quality of 0 is bad.
+            if not (key.lower().startswith("status") and record[key] == 0):
+                point.cells["quality"] = Flag(record[key])
         return point
 
     def _flatten(

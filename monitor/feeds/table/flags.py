@@ -10,13 +10,8 @@ import polars as pl
 from monitor.errors import InputError
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.table.numbers import distinct
-from monitor.feeds.values import is_flag_word, is_good, word
+from monitor.feeds.values import FLAG_NAME, is_flag_word, is_good, word
 
-_NAME = re.compile(
-    r"(?P<base>.*?)[\W_]*(?:(?P<sure>quality|(?<![a-z])(?:qual|qc|q))|status|flag)"
-    r"(?:[ _]?(?:code|flag))?\)?(?: \(\d+\))?",
-    re.IGNORECASE,
-)
 _VALUE_SUFFIX = re.compile(r"[\W_]+(value|val|v|pv)\)?$", re.IGNORECASE)
 
 
@@ -36,7 +31,7 @@ class Flag:
 
 def find_flags(sample: pl.DataFrame, settings: ReadSettings, long: bool) -> list[Flag]:
     bases = {_VALUE_SUFFIX.sub("", name): name for name in sample.columns}
-    named = {name: match for name in sample.columns if (match := _NAME.fullmatch(name))}
+    named = {name: match for name in sample.columns if (match := FLAG_NAME.fullmatch(name))}
     repeated = sum(not match["base"] for match in named.values()) > 1 and not long
     flags = []
     for name, match in named.items():
@@ -61,7 +56,7 @@ def _rule(
         return settings
     if any(is_flag_word(code) and (sure or "good" in code) for code in codes):
         return settings
-    if sure and few and ("192" in codes or codes & {"true", "false", "ok"}):
+    if sure and few and codes & {"192", "216", "true", "false", "ok"}:
         return settings
     if attached and codes in ({"0"}, {"1"}):
         return msgspec.structs.replace(settings, good=tuple(codes))

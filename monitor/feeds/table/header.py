@@ -17,7 +17,8 @@ MAX_COLUMNS = 10_000
 # The column that carries line numbers beside the cells. No tidy name begins with a space.
 LINE = " line"
 TIME_NAME = re.compile(
-    r"[_@]?(t|ts|epoch|zeit|datum|(unix|utc|local)?[ _]?(date|time|date[ _/]?time)[ _]?(stamp)?)"
+    r"[_@]?(t|ts|t_?stamp|epoch|zeit|datum"
+    r"|(unix|utc|local)?[ _]?(date|time|date[ _/]?time)[ _]?(stamp)?)"
     r"([ _]?(utc|[mun]?s)| ?[\[(].*)?",
     re.IGNORECASE,
 )

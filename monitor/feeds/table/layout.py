@@ -14,11 +14,12 @@ from monitor.feeds.table.numbers import distinct, is_numeric
 from monitor.feeds.table.stamps import find_times, time_kind
 
 _KEY = re.compile(
-    r"_?(name|id|key|(series|tag|entity|metric|sensor|channel|variable|topic|field|point|item"
+    r"_?(name|id|key|(series|tag|entity|metric|sensor|channel|var|variable|topic|field|point|item"
     r"|signal|parameter|machine|device|asset)[ _]?(name|id)?)",
     re.IGNORECASE,
 )
-_VALUE = re.compile(r"_?(?P<sure>value)|val|v|state|reading", re.IGNORECASE)
+_VALUE = re.compile(r"(_|var_?)?(?P<sure>value)|val|v|state|reading", re.IGNORECASE)
+_FRACTION = re.compile(r"ms|msecs?|millis|millitm|milliseconds?", re.IGNORECASE)
 _COUNTER = re.compile(
     r"(?P<sure>record|row|index|unnamed: 0|__index_level_0__|seq|sequence|n[or]\.?)"
     r"([ _]?(no|number))?|c0|#|n|i|id|idx|line|sample|scan|step",
@@ -108,6 +109,8 @@ def _no_channel(column: pl.Series, settings: ReadSettings, timed: bool) -> str |
             f"{distinct(column)[0][:40]!r} in column {column.name!r} is not a time; "
             "write times like 2027-01-05 08:00:00, or ignore the column"
         )
+    if timed and _FRACTION.fullmatch(column.name):
+        return "fraction of a second"
     if not numeric:
         return "text"
     return "counter" if _is_counter(column) else None

@@ -159,3 +159,25 @@ def test_limits():
     for body, message in [(b"[" * 10**6, "16 deep"), (b" " * (MAX_MESSAGE + 1), "16 MiB")]:
         with pytest.raises(InputError, match=message):
             decode(body)
+
+
+@pytest.mark.parametrize(
+    ("key", "good", "bad"),
+    [
+        ("Quality", "The operation succeeded. StatusGood (0x0)", "No link. StatusBad (0x80310000)"),
+        ("flowQuality", "Good", "Bad"),
+        ("flow_quality", 216, 0),
+    ],
+)
+@pytest.mark.parametrize("format", ["json", "csv"])
+def test_a_flag_counts_live_as_in_a_file_even_if_it_begins_bad(key, good, bad, format):
+    rows = [{"time": S + i, "flow": 1.5 + i, key: code} for i, code in enumerate([bad, good])]
+    if format == "csv":
+        lines = (",".join(map(str, line)) for line in [rows[0], *map(dict.values, rows)])
+        rows = "\n".join(lines).encode()
+    assert read(rows, format) == [(None, T, "flow", None), (None, T + 10**9, "flow", 2.5)]
+
+
+def test_a_status_code_of_zero_is_good():
+    nodes = {"a": {"Value": 1.5, "StatusCode": 0}, "b": {"Value": 0, "StatusCode": 2**31}}
+    assert read({"time": S} | nodes) == [(None, T, "a", 1.5), (None, T, "b", None)]

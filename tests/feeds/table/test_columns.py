@@ -152,3 +152,13 @@ def test_a_column_named_in_the_pattern_says_which_machine(tmp_path):
     for text in (timed("flow,pump", "1,7"), timed("tag,pump,value", "flow,7,1")):
         streams, _ = understand(tmp_path, text, pattern="{pump}.{channel}")
         assert streams == {"7": {"flow": [(0, 1)]}}
+
+
+def test_parts_of_the_time_are_no_channels(tmp_path):
+    text = f"t_stamp,ms,flow\n{T}000,0,1.5\n{T + 1}000,250,2.5\n"
+    assert table(tmp_path, text) == {"time": [0, 1], "flow": [1.5, 2.5]}
+
+
+def test_a_panel_archive_is_long_form_with_validity_as_its_flag(tmp_path):
+    text = f"VarName;Time;VarValue;Validity\na;{T};1,5;1\nb;{T};7,5;1\na;{T + 1};0;0\n"
+    assert table(tmp_path, text, good=(1,)) == {"a": [(0, 1.5), (1, None)], "b": [(0, 7.5)]}
