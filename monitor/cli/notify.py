@@ -32,7 +32,9 @@ def run(args: argparse.Namespace) -> int:
     news = [Notice(alert=alert, labels=labels, at=now, fired_at=now)]
 
     async def try_all() -> list[str | None]:
-        sends = (attempt(s, s.compose(news, [], {}, config.access.external_url)) for s in peers.values())
+        sends = (
+            attempt(s, s.compose(news, [], {}, config.access.external_url)) for s in peers.values()
+        )
         return await asyncio.gather(*sends)
 
     problems = asyncio.run(try_all())

@@ -86,6 +86,8 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
             "false_alarm_every": max(BUDGET_ROWS, BUDGET_TIME // interval if interval else 0)
         }
         budget = _rows(self.false_alarm_every, interval)
+        if self.budget_shared_by > 1:  # Never of the saved budget, which may be a share already.
+            budget = (budget or usual["false_alarm_every"]) * self.budget_shared_by
         shared: dict[str, Any] = {
             name: getattr(self, name)
             for name in StreamSettings.__struct_fields__
@@ -93,9 +95,7 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
         }
         shared |= {"false_alarm_every": budget, "for_rows": _rows(self.for_, interval)}
         stated = {name: value for name, value in shared.items() if value is not None}
-        chosen = usual | (saved or {}) | stated
-        chosen["false_alarm_every"] *= self.budget_shared_by
-        return Settings(**chosen)
+        return Settings(**usual | (saved or {}) | stated)
 
 
 def _rows(amount: int | str | None, interval: int | None) -> int | None:

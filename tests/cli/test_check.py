@@ -79,3 +79,22 @@ def test_live_previews_what_is_posted_and_leaves_it_with_the_sender(config, tmp_
     assert "Not in the reference: Flow" in server.log
     assert "In the reference, but not heard: flow, power" in server.log
     assert "Left out 'note'" in server.log
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("", "up to 0.23 a week"),
+        ("false_alarm_every: 2d, budget_shared_by: 7", "up to 0.5 a week"),
+        ("false_alarm_every: 6048, reference: {file: normal.csv}", "up to 100 a week"),
+        ("interval: 1m", "up to 0.1 a week"),
+        ("false_alarm_every: 5000", "one in 5,000 rows"),
+        ("source: {type: http, split: p}, max_streams: 60", "each p, and 14 if there are 60"),
+        ("source: {type: http, split: p}, budget_shared_by: 60", "and 0.23 if there are 60"),
+    ],
+)
+def test_it_says_how_many_false_alerts_to_expect(settings, expected, config, capsys):
+    usual = "{source: {type: http}, reference: {rows: 500}}"
+    (path := config()).write_text(f"streams: {{a: {{<<: {usual}, {settings}}}}}")
+    assert main(["check", str(path)]) == 0
+    assert expected in capsys.readouterr().out

@@ -51,3 +51,10 @@ def test_settings_reach_the_engine():
 def test_a_bad_setting_is_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         StreamSettings(reference=REFERENCE, **bad)
+
+
+def test_a_shared_budget_is_divided_once_even_through_a_saved_model():
+    settings = StreamSettings(reference=ReferenceSettings(rows=500), budget_shared_by=20)
+    assert settings.for_engine(None).false_alarm_every == 2_000_000
+    saved = {"false_alarm_every": 2_000_000}
+    assert settings.for_engine(None, saved).false_alarm_every == 2_000_000
