@@ -1,23 +1,29 @@
 """Control charts on residuals: running means of their normal scores, each on its own scale."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from monitor.engine.calibrate import effective_rows, standardise, widening
 from monitor.engine.compiled import compiled
-from monitor.engine.normal import DEADBAND, SHAPE, SHRINK, fit_table, normal_scores
-from monitor.engine.tune import P
+from monitor.engine.normal import SHRINK, fit_table, normal_scores
 
+SPANS = (1, 3, 8, 32)
+# A reference must hold this many spans of a chart to show how far that chart strays.
+SPANS_NEEDED = 30
 # The mean and deviation of a normal score's size.
 USUAL_SIZE, SIZE_SPREAD = 0.7979, 0.6028
+# A chart carries on no more than this share of its limit, so that alarms end with their faults.
+CAP = 1.05
 
 
 @dataclass
 class Charts:
-    """K charts on each of M residuals, and for each of the K one more over all of them.
+    """K charts on each of M residuals, and for each of the K a joint one over all of them.
 
-    A chart is an exponential mean of the normal scores, or of their sizes.
+    A chart is an exponential mean of the normal scores, or of their sizes. The joint one is the
+    fourth root of the mean squared deviate, which is nearly normal even if the residuals agree.
     """
 
     table: np.ndarray  # of normal scores
@@ -28,90 +34,51 @@ class Charts:
 
     @classmethod
     def fit(
-        cls,
-        residuals: np.ndarray,
-        deadband: np.ndarray,
-        spans: tuple[int, ...] = (1, 3, 8, 32),
-        size_spans: tuple[int, ...] = (),
-    ) -> tuple["Charts", np.ndarray]:
+        cls, residuals: np.ndarray, spans: tuple[int, ...] = SPANS, size_spans: tuple[int, ...] = ()
+    ) -> tuple[Self, np.ndarray]:
         """Return the charts, and their held-out evidence on the residuals (n, M)."""
         n, m = residuals.shape
         table = fit_table(residuals)
-        normal, blank = (
-            normal_scores(residuals, table, np.zeros(m)),
-            np.isnan(residuals).all(axis=1),
-        )
-        longest = max(n / P("spanshare", 30), 8)
-        kinds = [
-            (2 / (s + 1), of_sizes)
-            for of_sizes, group in enumerate((spans, size_spans))
-            for s in (sorted({min(g, longest) for g in group}) if P("fill", 1) else group)
-            if s <= longest
-        ]
-        charts = cls(
-            table,
-            np.array(kinds),
-            np.zeros((len(kinds), 3, m + 1)),
-            np.zeros((len(kinds), m)),
-            np.zeros(m),
-        )
-        evidence = np.zeros(n)
-        for k, (rate, of_sizes) in enumerate(kinds):
-            series = _smooth(normal, charts.kinds[k], charts.scales[k])
+        normal, blank = normal_scores(residuals, table, np.zeros(m)), np.isnan(residuals).all(1)
+        kinds = _kinds(spans, size_spans, longest=max((~blank).sum() / SPANS_NEEDED, 8))
+        scales, evidence = np.zeros((len(kinds), 3, m + 1)), np.zeros(n)
+        for kind, scale in zip(kinds, scales, strict=True):
+            rate, of_sizes = kind
+            series = _smooth(normal, kind, scale)
             series[blank] = np.nan
             of_noise = np.sqrt(rate / (2 - rate)) * (SIZE_SPREAD if of_sizes else 1)
-            charts.scales[k, :, :m], deviates = standardise(
-                series,
-                np.maximum(
-                    np.hypot(of_noise, P("minsd", 0)),
-                    P("wild", 0)
-                    * np.clip(
-                        (table[:, SHAPE : SHAPE + 2].max(axis=1) - P("wild0", 0.4)) * 4, 0, 1
-                    ),
-                ),
-                both_sides=not of_sizes,
-            )
-            joint = (deviates**2).mean(axis=1, keepdims=True) ** P("jp", 0.25)
-            charts.scales[k, :, m:], together = standardise(
-                joint, P("jp", 0.25) * np.sqrt(2 / m), both_sides=False
-            )
+            scale[:, :m], deviates = standardise(series, of_noise, both_sides=not of_sizes)
+            joint = (deviates**2).mean(axis=1, keepdims=True) ** 0.25
+            scale[:, m:], together = standardise(joint, 1 / np.sqrt(8 * m), both_sides=False)
             evidence = np.maximum(evidence, np.maximum(deviates.max(axis=1), together[:, 0]))
-        table[:, DEADBAND], table[:, SHRINK] = (
-            deadband,
-            1 / widening(effective_rows(normal) * P("reff", 1)),
-        )
-        return charts, evidence
+        # A residual that wandered only a few times will wander farther than it has so far.
+        table[:, SHRINK] = 1 / widening(effective_rows(normal))
+        return cls(table, kinds, scales, np.zeros((len(kinds), m)), np.zeros(m)), evidence
 
     def judge(self, residuals: np.ndarray, limit: float, out: np.ndarray) -> None:
         """Write each channel's largest deviate to `out`, and the largest of all to its end."""
-        _judge(
-            residuals,
-            self.table,
-            self.kinds,
-            self.scales,
-            P("cap", 1.05) * limit,
-            self.means,
-            self.beyond,
-            out,
-            P("drain", 1),
-            P("jp", 0.25),
-            P("freeze", 0.95),
-            P("dthr", 1),
-        )
+        _judge(residuals, self.table, self.kinds, self.scales, limit, self.means, self.beyond, out)
+
+
+def _kinds(spans: tuple[int, ...], size_spans: tuple[int, ...], longest: float) -> np.ndarray:
+    """The quickest charts come first."""
+    groups = enumerate((spans, size_spans))
+    kinds = sorted({(min(span, longest), of_sizes) for of_sizes, group in groups for span in group})
+    return np.array([(2 / (span + 1), of_sizes) for span, of_sizes in kinds])
 
 
 @compiled
-def _step(scores: np.ndarray, kind: np.ndarray, scales: np.ndarray, mean: np.ndarray) -> None:
+def _step(scores: np.ndarray, kind: np.ndarray, scale: np.ndarray, mean: np.ndarray) -> None:
     for j in range(len(scores)):
         score = abs(scores[j]) - USUAL_SIZE if kind[1] else scores[j]
-        mean[j] += kind[0] * ((score if score == score else scales[0, j]) - mean[j])
+        mean[j] += kind[0] * ((score if score == score else scale[0, j]) - mean[j])
 
 
 @compiled
-def _smooth(scores: np.ndarray, kind: np.ndarray, scales: np.ndarray) -> np.ndarray:
+def _smooth(scores: np.ndarray, kind: np.ndarray, scale: np.ndarray) -> np.ndarray:
     out, mean = np.empty(scores.shape), np.zeros(scores.shape[1])
     for t in range(len(scores)):
-        _step(scores[t], kind, scales, mean)
+        _step(scores[t], kind, scale, mean)
         for j in range(len(mean)):
             out[t, j] = mean[j]
     return out
@@ -123,18 +90,13 @@ def _judge(
     table: np.ndarray,
     kinds: np.ndarray,
     scales: np.ndarray,
-    cap: float,
+    limit: float,
     means: np.ndarray,
     beyond: np.ndarray,
     out: np.ndarray,
-    drain: float,
-    jp: float,
-    freeze: float,
-    dthr: float,
 ) -> None:
-    """What a chart carries on is capped a little above its limit, so that alarms end promptly."""
     scores, m = normal_scores(residuals, table, beyond), residuals.shape[1]
-    deviates = np.empty(m)
+    deviates, cap = np.empty(m), CAP * limit
     for t in range(len(scores)):
         row, largest, blank = out[t], 0.0, True
         for j in range(m):
@@ -142,7 +104,8 @@ def _judge(
             blank &= scores[t, j] != scores[t, j]
         for k in range(len(kinds)):
             mean, scale, squares, top = means[k], scales[k], 0.0, 0.0
-            if largest < cap * freeze:
+            # Slow charts are for weak faults. They skip what a quicker one already alarms on.
+            if largest < limit:
                 _step(scores[t], kinds[k], scale, mean)
             for j in range(m):
                 offset = mean[j] - scale[0, j]
@@ -151,14 +114,11 @@ def _judge(
                 squares += deviates[j] ** 2
             for j in range(m):
                 top = max(top, deviates[j])
-            joint = (squares / m) ** jp
+            joint = np.sqrt(np.sqrt(squares / m))
             top = max(top, (joint - scale[0, m]) * scale[1, m])
-            allowed = cap * drain if largest > cap * dthr else cap
-            if top > allowed:
-                shrink = min((scale[0, m] + allowed / scale[1, m]) / joint, 1) ** (0.5 / jp)
+            if top > cap:
+                shrink = min((scale[0, m] + cap / scale[1, m]) / joint, 1) ** 2
                 for j in range(m):
-                    mean[j] = scale[0, j] + (mean[j] - scale[0, j]) * min(
-                        shrink, allowed / deviates[j]
-                    )
+                    mean[j] = scale[0, j] + (mean[j] - scale[0, j]) * min(shrink, cap / deviates[j])
             largest = max(largest, top)
         row[m] = np.nan if blank else largest

@@ -1,14 +1,21 @@
 """The way from raw values to the `Rows` that detectors judge."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from monitor.engine.compiled import compiled
 from monitor.engine.condition import Conditioner
-from monitor.engine.predict import LAGS, Predictor
+from monitor.engine.groups import groups
+from monitor.engine.predict import Predictor
+from monitor.engine.regress import LAGS
 from monitor.engine.rows import Rows
 from monitor.engine.sensors import Sensors
+from monitor.engine.settings import MIN_REFERENCE_ROWS
+from monitor.engine.tolerance import Tolerance
+from monitor.errors import InputError
 
 
 @dataclass
@@ -19,23 +26,43 @@ class Intake:
     stride: int
     sensors: Sensors
     conditioner: Conditioner
-    predictor: Predictor
+    # Each group of channels has its own predictor.
+    groups: list[np.ndarray]
+    predictors: list[Predictor]
+    tolerance: Tolerance | None = None
     age: int = 0
 
     @classmethod
     def fit(
         cls, x: np.ndarray, breaks: np.ndarray, sensors: Sensors, window: int, stride: int
-    ) -> tuple["Intake", Rows]:
+    ) -> tuple[Self, Rows]:
         """Return the intake, and the reference's rows with held-out residuals."""
         conditioner = Conditioner.fit(x, past=window + min(stride, window) + LAGS)
-        age, ends = _count(breaks, 0, window, stride)
-        known = ~np.isnan(x)
+        (age, ends), known = _count(breaks, 0, window, stride), ~np.isnan(x)
         z = conditioner.condition(x, known, age)
         conditioner.tail[:] = 0
-        predictor, residuals = Predictor.fit(z, known, age)
-        return cls(window, stride, sensors, conditioner, predictor), Rows(
-            z, known, age, ends, residuals
-        )
+        if (known.any(axis=1) & (age > LAGS)).sum() < MIN_REFERENCE_ROWS // 2:
+            raise InputError("the reference has too many gaps and too few readings to learn from")
+        intake = cls(window, stride, sensors, conditioner, groups(z), [])
+        residuals = np.empty((3, *x.shape))
+        for group in intake.groups:
+            predictor, held_out = Predictor.fit(z.take(group, 1), known.take(group, 1), age)
+            intake.predictors.append(predictor)
+            residuals[:, :, group] = held_out
+        return intake, Rows(z, z, known, age, ends, residuals)
+
+    def tolerate(self, amounts: np.ndarray, reference: Rows) -> None:
+        """Forgive departures up to `amounts` (M,), in the channels' units, from now on."""
+        columns, m = np.flatnonzero(amounts), len(amounts)
+        slopes = np.array([
+            self.between(lambda p, g: p.slopes()[:, : len(g)]),
+            self.between(lambda p, g: p.slopes()[:, len(g) :]),
+        ]) * (1 - np.eye(m))  # fmt: skip
+        small = (amounts / self.conditioner.scale)[columns]
+        offsets = np.zeros((reference.past, len(columns)))
+        self.tolerance = Tolerance(columns, small, slopes[:, columns], offsets)
+        self.tolerance.level_out(reference)
+        self.tolerance.offsets = offsets
 
     def take(self, x: np.ndarray, held: np.ndarray, breaks: np.ndarray) -> tuple[Rows, np.ndarray]:
         """Return the rows, and each cell's sensor trouble."""
@@ -43,7 +70,34 @@ class Intake:
         self.age = int(age[-1])
         known, trouble = self.sensors.check(x, held)
         z = self.conditioner.condition(x, known, age)
-        return Rows(z, known, age, ends, self.predictor.residuals(z, known, age)), trouble
+        rows = Rows(z, z, known, age, ends, self._residuals(z, known, age))
+        if self.tolerance:
+            self.tolerance.forgive(rows)
+        return rows, trouble
+
+    def expected(self, z: np.ndarray) -> np.ndarray:
+        """What the other channels imply for each cell of conditioned rows."""
+        implied = np.empty(z.shape)
+        for predictor, group in zip(self.predictors, self.groups, strict=True):
+            implied[:, group] = predictor.expected(z.take(group, 1))
+        return implied
+
+    def between(self, measure: Callable[[Predictor, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Gather a channel-by-channel measure of each predictor into one (M, M) matrix."""
+        whole = np.zeros(self.conditioner.carry.shape)
+        for predictor, group in zip(self.predictors, self.groups, strict=True):
+            whole[np.ix_(group, group)] = measure(predictor, group)
+        return whole
+
+    def _residuals(self, z: np.ndarray, known: np.ndarray, age: np.ndarray) -> np.ndarray:
+        if len(self.groups) == 1:
+            return self.predictors[0].residuals(z, known, age)
+        residuals, z = np.empty((3, *known.shape)), z[-len(age) - LAGS :]
+        for predictor, group in zip(self.predictors, self.groups, strict=True):
+            residuals[:, :, group] = predictor.residuals(
+                z.take(group, 1), known.take(group, 1), age
+            )
+        return residuals
 
 
 @compiled

@@ -4,17 +4,23 @@ import numpy as np
 
 from monitor.engine import calibrate
 from monitor.engine.alerts import Alerts
-from monitor.engine.detectors import BY_NAME
+from monitor.engine.detectors import BY_NAME, Detector
+from monitor.engine.excerpt import excerpt
 from monitor.engine.explain import Explainer
-from monitor.engine.glitches import lonely, running_mean, stretches
+from monitor.engine.glitches import abnormal_stretches
 from monitor.engine.intake import Intake
+from monitor.engine.misfit import Habits
 from monitor.engine.model import Model
-from monitor.engine.result import ReferenceReport
-from monitor.engine.rows import Reference
+from monitor.engine.quality import describe
+from monitor.engine.rows import Reference, column
 from monitor.engine.sensors import Sensors
-from monitor.engine.settings import MIN_REFERENCE_ROWS, Settings
-from monitor.engine.tune import P
-from monitor.errors import InputError, suggest
+from monitor.engine.settings import MAX_CHANNELS, MIN_REFERENCE_ROWS, Settings
+from monitor.errors import InputError
+
+# Rows within which the evidence of the per-row detectors mostly forgets.
+ROW_MEMORY = 8
+# Detectors often cry wolf together, so k of them spend about k to this power times one's share.
+OVERLAP = 0.7
 
 
 def learn(
@@ -24,52 +30,70 @@ def learn(
     breaks: np.ndarray,
     settings: Settings,
 ) -> Model:
-    x = np.where(np.isfinite(x), x, np.nan)
-    usable = int((~np.isnan(x)).any(axis=1).sum())
+    window, stride = _shape(x, settings)
+    sensors = Sensors.fit(x, held, settings.false_alarm_every)
+    given, kept = len(x), excerpt(x, window)
+    x, breaks = x[kept], breaks[kept] | (np.diff(kept, prepend=-1) > 1)
+    x[np.isinf(x)] = np.nan
+    intake, rows = Intake.fit(x, breaks, sensors, window, stride)
+    abnormal = abnormal_stretches(rows, max(window // 4, 1))
+    # What fills a fifth of the reference is no glitch, but how this plant behaves.
+    if 0 < sum(end - start for start, end in abnormal) <= len(x) // 5:
+        for start, end in abnormal:
+            x[start:end] = np.nan
+        intake, rows = Intake.fit(x, breaks, sensors, window, stride)
+    else:
+        abnormal = []
+    if (amounts := _amounts(channels, settings)).any():
+        intake.tolerate(amounts, rows)
+    reference = Reference(rows, channels, window, stride, intake.groups)
+    detectors = {name: _calibrated(name, reference, settings) for name in settings.chosen_detectors}
+    stretches = [(int(kept[start]), int(kept[end - 1]) + 1) for start, end in abnormal]
+    return Model(
+        channels,
+        describe(reference, intake, given, stretches, settings.false_alarm_every),
+        intake,
+        detectors,
+        Alerts(settings.for_rows or 0, window + stride),
+        Explainer.fit(channels, intake, rows),
+        Habits.fit(x, rows),
+        np.full((len(detectors), len(channels) + 1), np.nan),
+    )
+
+
+def _shape(x: np.ndarray, settings: Settings) -> tuple[int, int]:
+    """Check the reference's size, and return the window and the stride."""
+    usable = int(np.isfinite(x).any(axis=1).sum())
+    if x.shape[1] > MAX_CHANNELS:
+        raise InputError(
+            f"the reference has {x.shape[1]:,} channels, and a stream may have {MAX_CHANNELS:,}"
+        )
     if usable < MIN_REFERENCE_ROWS:
         raise InputError(
             f"the reference has {usable} rows with readings, too few to learn from: "
             f"it needs {MIN_REFERENCE_ROWS}, and 400 or more are better"
         )
-    window = settings.window or int(
-        np.clip(usable // (8 * P("wshare", 16)) * 8, P("wmin", 24), 128)
-    )
-    stride = settings.stride or max(window // 8, 1)
-    sensors = Sensors.fit(x, settings.false_alarm_every)
-    intake, rows = Intake.fit(x, breaks, sensors, window, stride)
-    abnormal = []
-    for _ in range(int(P("clean", 1))):
-        level, relation = rows.residuals[:2]
-        both = np.hstack([level, relation, running_mean(relation, window // 4)])
-        found = stretches(lonely(both, 0.1), window // 4)
-        if not found or sum(b - a for a, b in found) > len(x) // 5:
-            break
-        abnormal += found
-        for a, b in found:
-            x[a:b] = np.nan
-        intake, rows = Intake.fit(x, breaks, sensors, window, stride)
-    reference = Reference(rows, channels, window, stride, _deadband(intake, channels, settings))
-    names, detectors = settings.chosen_detectors, {}
-    for name in names:
-        detector, evidence = BY_NAME[name].fit(reference, settings)
-        memory = window if detector.windowed else int(P("memory", 8))
-        detector.limit = calibrate.limit(
-            evidence, memory, settings.false_alarm_every * len(names) ** P("share", 0.7)
+    # A reference must hold many windows to show how much they differ.
+    window = settings.window or int(np.clip(usable // 128 * 8, 24, 128))
+    if usable < 2 * window:
+        raise InputError(
+            f"a window of {window:,} rows needs a reference of {2 * window:,} or more, "
+            f"and this one has {usable:,}"
         )
-        detectors[name] = detector
-    report = ReferenceReport(len(x), len(x), {}, abnormal, [])
-    evidence = np.full((len(names), len(channels) + 1), np.nan)
-    alerts = Alerts(settings.for_rows or 0, window + stride)
-    return Model(
-        channels, report, intake, detectors, alerts, Explainer.fit(channels, intake, rows), evidence
-    )
+    return int(window), int(settings.stride or window // 8)
 
 
-def _deadband(intake: Intake, channels: tuple[str, ...], settings: Settings) -> np.ndarray:
-    small = np.zeros(len(channels))
+def _amounts(channels: tuple[str, ...], settings: Settings) -> np.ndarray:
+    amounts = np.zeros(len(channels))
     for name, change in (settings.min_change or {}).items():
-        if name not in channels:
-            raise InputError(f"min_change: there is no channel {name!r}; {suggest(name, channels)}")
-        small[channels.index(name)] = change
-    small /= intake.conditioner.scale
-    return np.array([small, small, small])
+        amounts[column(name, channels, "min_change")] = change
+    return amounts
+
+
+def _calibrated(name: str, reference: Reference, settings: Settings) -> Detector:
+    detector, evidence = BY_NAME[name].fit(reference, settings)
+    if np.isinf(detector.limit):
+        memory = reference.window if detector.windowed else ROW_MEMORY
+        every = settings.false_alarm_every * len(settings.chosen_detectors) ** OVERLAP
+        detector.limit = calibrate.limit(evidence, memory, every)
+    return detector

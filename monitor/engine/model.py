@@ -8,6 +8,7 @@ from monitor.engine.alerts import KINDS, Alerts
 from monitor.engine.detectors import Detector, Hsic, Subspace
 from monitor.engine.explain import Explainer
 from monitor.engine.intake import Intake
+from monitor.engine.misfit import Habits
 from monitor.engine.result import Event, ReferenceReport, Result, Windows
 from monitor.engine.rows import Rows
 
@@ -22,6 +23,7 @@ class Model:
     detectors: dict[str, Detector]
     alerts: Alerts
     explainer: Explainer
+    habits: Habits
     # As of the latest row: the evidence (detectors, M + 1), the verdict, and the open alerts.
     evidence: np.ndarray
     score: float = np.nan
@@ -40,33 +42,37 @@ class Model:
         evidence = np.empty((len(self.detectors), len(x), x.shape[1] + 1))
         for detector, out in zip(self.detectors.values(), evidence, strict=True):
             detector.judge(rows, out)
-        score, alarm, changes = self.alerts.update(evidence, self.limits, self.windowed, trouble)
+        score, alarm, changes = self.alerts.update(
+            evidence, self.limits, self.windowed, trouble, rows.residuals[0]
+        )
         events = []
         for t, kind, fired in changes.tolist():
-            if not fired:
-                event = replace(self.firing.pop(KINDS[kind]), state="resolved", row=self.rows + t)
-            elif KINDS[kind] == "sensor":
-                event = self.explainer.sensor(self.rows + t, trouble[t], self.intake, x[t])
-            else:
-                event = self._anomaly(rows, t, evidence[:, t])
             if fired:
+                event = self._explain(KINDS[kind], rows, t, x[t], trouble[t], evidence[:, t])
                 self.firing[event.kind] = event
+            else:
+                event = replace(self.firing.pop(KINDS[kind]), state="resolved", row=self.rows + t)
             events.append(event)
-        scored = (
-            self.subspace.scores
-            if self.subspace and len(rows.ends)
-            else np.full(len(rows.ends), np.nan)
-        )
+        scored = self.subspace.scores if self.subspace and len(rows.ends) else rows.ends * np.nan
         result = Result(self.rows, score, alarm, events, Windows(self.rows + rows.ends, scored))
-        self.evidence, self.score, self.rows = (
-            evidence[:, -1].copy(),
-            float(score[-1]),
-            self.rows + len(x),
-        )
+        self.evidence, self.score = evidence[:, -1].copy(), float(score[-1])
+        self.rows += len(x)
         return result
 
-    def _anomaly(self, rows: Rows, t: int, evidence: np.ndarray) -> Event:
-        end = rows.past + t + 1
-        recent = rows.z[end - min(rows.age[t], rows.past) : end]
-        verdicts = dict(zip(self.detectors, evidence / self.limits[:, None], strict=True))
-        return self.explainer.anomaly(self.rows + t, recent, verdicts, self.intake, self.hsic)
+    def _explain(
+        self,
+        kind: str,
+        rows: Rows,
+        t: int,
+        x: np.ndarray,
+        trouble: np.ndarray,
+        evidence: np.ndarray,
+    ) -> Event:
+        row, end = self.rows + t, rows.past + t + 1
+        z = rows.measured[end - min(rows.age[t], rows.past) : end]
+        if kind == "sensor":
+            event = self.intake.sensors.explain(row, x, trouble, self.channels)
+        else:
+            verdicts = dict(zip(self.detectors, evidence / self.limits[:, None], strict=True))
+            event = self.explainer.explain(row, z, verdicts, self.intake, self.hsic)
+        return self.habits.annotate(event, z, self.channels, self.intake.conditioner)

@@ -96,6 +96,19 @@ class Monitor:
         """Return the score that `row` would get if it came next. Nothing changes."""
         return float(deepcopy(self).process(row).score[-1])
 
+    def expected(self, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return observed and expected values (n, M) for any run of rows. Nothing changes.
+
+        A counter appears as its rise from row to row.
+        """
+        model, x = self._model, frames.values(rows, self.channels)
+        conditioner, known = deepcopy(model.intake.conditioner), np.isfinite(x)
+        conditioner.tail[:] = 0
+        z = conditioner.condition(x, known, np.arange(1, len(x) + 1))[len(conditioner.tail) :]
+        both = np.array([np.where(known, z, np.nan), model.explainer.expected(z, model.intake)])
+        observed, expected = conditioner.in_units(both)
+        return observed, expected
+
     def status(self) -> Status:
         model, nothing = self._model, np.empty(0)
         verdicts = model.evidence / model.limits[:, None]

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monitor.errors import InputError, suggest
+
 FOLDS = 5
+# Nearly exact relations break on rounding, so nothing is trusted below this many deviations.
+FLOOR = 0.05
 
 
 @dataclass(slots=True)
@@ -14,6 +18,8 @@ class Rows:
 
     # (past + n, M), finite: missing and stuck cells are filled in. The last n rows are the new.
     z: np.ndarray
+    # The same, before what `min_change` forgives was taken out.
+    measured: np.ndarray
     # (n, M): the cell was really measured.
     known: np.ndarray
     # (n,): rows since the last break, this one included.
@@ -37,8 +43,8 @@ class Reference:
     channels: tuple[str, ...]
     window: int
     stride: int
-    # (3, M): the smallest departure that matters, in the residuals' units.
-    deadband: np.ndarray
+    # Sets of columns, among which pairs are formed.
+    groups: list[np.ndarray]
 
     @property
     def z(self) -> np.ndarray:
@@ -55,3 +61,10 @@ def folds(usable: np.ndarray) -> Iterator[slice]:
     cuts = np.searchsorted(np.cumsum(usable), usable.sum() * np.arange(1, FOLDS) // FOLDS, "right")
     edges = [0, *cuts.tolist(), len(usable)]
     return map(slice, edges, edges[1:])
+
+
+def column(name: str, channels: tuple[str, ...], setting: str) -> int:
+    """Find the channel that a setting names."""
+    if name not in channels:
+        raise InputError(f"{setting}: there is no channel {name!r}; {suggest(str(name), channels)}")
+    return channels.index(name)

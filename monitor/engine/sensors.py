@@ -1,15 +1,18 @@
 """Sensor health: a channel is stuck or missing when it outlasts anything in the reference."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from monitor.engine.compiled import compiled
+from monitor.engine.result import Blame, Event
+from monitor.engine.words import amount, listing
 
-# Rows of `Sensors.limits`: how long a channel may repeat a value, rest at a habitual one, or be away.
+# The kinds of run: a channel repeats a value, rests at a habitual one, or is away.
 REPEAT, REST, AWAY = range(3)
-# The shortest run that can alert, however lively the channel was.
-SHORTEST = {REPEAT: 8, REST: 8, AWAY: 30}
+# The shortest runs that can alert, however lively and reliable the channel was.
+SHORTEST_REPEAT, SHORTEST_ABSENCE = 8, 30
 # A channel that changed less often than this is a switch or a set point, and cannot be stuck.
 FEWEST_RUNS = 20
 
@@ -26,31 +29,13 @@ class Sensors:
     runs: np.ndarray  # (3, M): equal rows, those of them that were fresh readings, missing rows
 
     @classmethod
-    def fit(cls, x: np.ndarray, every: float) -> "Sensors":
-        channels = x.shape[1]
-        limits, longest = np.full((3, channels), np.inf), np.zeros((3, channels))
-        habits, span = np.full((3, channels), np.nan), np.full((2, channels), np.nan)
-        for j, column in enumerate(x.T):
-            missing = np.isnan(column)
-            if missing.all():
-                continue
-            values, lengths = _runs(column[~missing])
-            span[:, j] = values.min(), values.max()
-            levels, which = np.unique(values, return_inverse=True)
-            occupied = np.bincount(which, lengths)
-            usual = np.array([0, -1, occupied.argmax()])
-            habits[:, j] = np.where(occupied[usual] > 2, levels[usual], np.nan)
-            away, stays = _runs(missing)
-            seen = lengths[~np.isin(values, habits[:, j])], lengths, stays[away]
-            for kind, runs in enumerate(seen):
-                longest[kind, j] = runs.max(initial=1)
-                if kind == AWAY or len(lengths) >= FEWEST_RUNS:
-                    margin = _margin(len(runs), every * channels / len(x))
-                    limits[kind, j] = max(SHORTEST[kind], margin * longest[kind, j])
-            if len(seen[REPEAT]) < FEWEST_RUNS or len(levels) < len(values) / 5:
-                limits[REPEAT, j], longest[REPEAT, j] = limits[REST, j], longest[REST, j]
-        runs = np.zeros((3, channels))
-        return cls(limits, longest, habits, span, np.full(channels, np.nan), runs)
+    def fit(cls, x: np.ndarray, held: np.ndarray, every: float) -> Self:
+        channels, horizon = x.shape[1], every * x.shape[1] / len(x)
+        learned = [_learn(x[:, j], held[:, j], horizon) for j in range(channels)]
+        limits, longest, habits, span = (np.column_stack(p) for p in zip(*learned, strict=True))
+        return cls(
+            limits, longest, habits, span, np.full(channels, np.nan), np.zeros((3, channels))
+        )
 
     def check(self, x: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return which cells to trust, and each cell's run over its limit (negative if away)."""
@@ -58,9 +43,51 @@ class Sensors:
             x, held, self.limits, self.longest, self.habits, self.span, self.last, self.runs
         )
 
-    def limit(self, channel: int, value: float, away: bool) -> float:
-        kind = AWAY if away else REST if value in self.habits[:, channel] else REPEAT
-        return float(self.limits[kind, channel])
+    def explain(
+        self, row: int, x: np.ndarray, trouble: np.ndarray, channels: tuple[str, ...]
+    ) -> Event:
+        """The alert for a row's values and trouble, both (M,)."""
+        failed = [j for j in np.argsort(-np.abs(trouble), kind="stable") if abs(trouble[j]) >= 1]
+        first = failed[0]
+        kind = AWAY if trouble[first] < 0 else REST if x[first] in self.habits[:, first] else REPEAT
+        run = round(abs(trouble[first]) * self.limits[kind, first])
+        stuck, away = ([channels[j] for j in failed if sign * trouble[j] > 0] for sign in (1, -1))
+        summary = "; ".join(
+            f"{listing(names)} {'are' if names[1:] else 'is'} {what}"
+            for names, what in ((stuck, "stuck"), (away, "missing"))
+            if names
+        )
+        if len(failed) == 1:
+            summary += f" at {amount(x[first])}" * bool(stuck) + f", and has been for {run:,} rows"
+        blame = tuple(
+            Blame(channels[j], 1 / len(failed), float(x[j]) if trouble[j] > 0 else None)
+            for j in failed
+        )
+        return Event("firing", "sensor", row, row - run + 1, 1.0, summary, ("sensor",), blame)
+
+
+def _learn(column: np.ndarray, held: np.ndarray, horizon: float) -> tuple[np.ndarray, ...]:
+    """One channel's limits, longest runs, habitual values and range."""
+    limits, longest, present = np.full(3, np.inf), np.ones(3), np.isfinite(column)
+    if present.sum() < max(10, len(column) // 100):
+        return limits, longest, np.full(3, np.nan), np.full(2, np.nan)
+    values, lengths = _runs(column[present])
+    fresh = np.add.reduceat(~held[present], lengths.cumsum() - lengths, dtype=int)
+    levels, which = np.unique(values, return_inverse=True)
+    occupied = np.bincount(which, lengths)
+    usual = np.array([0, -1, occupied.argmax()])
+    habits = np.where(occupied[usual] > 2, levels[usual], np.nan)
+    # Resting long at 0 says nothing of a pump's flow while it runs. But a channel with only a few
+    # values may rest at any of them.
+    lively = ~np.isin(values, habits)
+    lively |= lively.sum() < FEWEST_RUNS or len(levels) < len(values) / 5
+    for kind, chosen in (REPEAT, lively), (REST, slice(None)):
+        longest[kind] = lengths[chosen].max()
+        if len(values) >= FEWEST_RUNS:
+            limits[kind] = _limit(fresh[chosen], horizon, SHORTEST_REPEAT)
+    there, stays = _runs(present)
+    limits[AWAY] = _limit(stays[~there], horizon, SHORTEST_ABSENCE)
+    return limits, longest, habits, levels[[0, -1]]
 
 
 def _runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,13 +95,14 @@ def _runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values[starts], np.diff(starts, append=len(values))
 
 
-def _margin(count: int, horizon: float) -> float:
-    """How far past the longest of `count` runs to go, to last `horizon` times as long.
+def _limit(runs: np.ndarray, horizon: float, shortest: int) -> float:
+    """A length that such runs will not reach in `horizon` times as many rows.
 
     The longest of geometric runs grows with the logarithm of their number. Real ones have
     heavier tails, hence the doubling.
     """
-    return 2 * (1 + np.log(max(horizon, 1)) / np.log(max(count, FEWEST_RUNS)))
+    growth = 1 + np.log(max(horizon, 1)) / np.log(max(len(runs), FEWEST_RUNS))
+    return max(shortest, 2 * growth * runs.max(initial=1))
 
 
 @compiled

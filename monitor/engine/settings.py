@@ -10,7 +10,7 @@ from monitor.errors import InputError, suggest
 DEFAULT_DETECTORS = ("level", "relation", "dynamics", "subspace", "hsic")
 DETECTORS = (*DEFAULT_DETECTORS, "pca", "ppca", "kernel_pca")
 MIN_REFERENCE_ROWS = 100
-MAX_CHANNELS = 5_000
+MAX_CHANNELS = 2_000
 _WHOLE_NUMBERS = {
     "window": (8, 4_096),
     "stride": (1, 1_000_000),

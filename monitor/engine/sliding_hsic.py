@@ -11,10 +11,10 @@ from functools import cache
 import numpy as np
 
 from monitor.engine.compiled import compiled
-from monitor.engine.tune import P
 
-# One over twice the median squared distance between two uniform ranks.
-GAMMA = P("hgamma", 23.3)
+# Twice the median rule's γ for uniform ranks: the finer kernel sees shapes such as |x| = |y|,
+# which the coarser one missed, and is swayed less by chance correlation.
+GAMMA = 23.3
 FEATURES = 7
 LEVELS = 256
 # Rounding builds up in the running sums, so they are rebuilt after this many strides.

@@ -69,7 +69,7 @@ def _exp(exponents: np.ndarray, out: np.ndarray) -> None:
     """Single-precision exp of values up to 0, written so that it vectorises; libm's does not."""
     bits = out.view(np.int32)
     for i in range(len(out)):
-        x = max(exponents[i], -40.0) * 1.4426950408889634
+        x = min(max(exponents[i], -40.0), 0.0) * 1.4426950408889634
         whole = np.floor(x + 0.5)
         r = np.float32((x - whole) * 0.6931471805599453)
         series = np.float32(1 / 120) + r * (np.float32(1 / 720) + r * np.float32(1 / 5040))

@@ -1,4 +1,4 @@
-"""Store dataclasses of arrays as named arrays and one JSON text, with no pickle."""
+"""Store the engine's objects as named arrays and one JSON text, with no pickle."""
 
 import json
 import sys
@@ -16,8 +16,9 @@ def flatten(root: Any) -> dict[str, np.ndarray]:
         if isinstance(value, np.ndarray):
             arrays[name := f"array{len(arrays)}"] = value.copy()
             return {"array": name}
-        if is_dataclass(value):
-            parts = {field.name: encode(getattr(value, field.name)) for field in fields(value)}
+        if type(value).__module__.startswith("monitor."):
+            names = [field.name for field in fields(value)] if is_dataclass(value) else vars(value)
+            parts = {name: encode(getattr(value, name)) for name in names}
             return {"class": f"{type(value).__module__}:{type(value).__name__}", "fields": parts}
         if isinstance(value, Mapping):
             return {"dict": {key: encode(item) for key, item in value.items()}}
@@ -30,14 +31,14 @@ def flatten(root: Any) -> dict[str, np.ndarray]:
 
 
 def restore(arrays: Mapping[str, np.ndarray]) -> Any:
-    """Undo `flatten`. Only this package's dataclasses can be made."""
+    """Undo `flatten`. Only the engine's own classes can be made."""
 
     def decode(value: Any) -> Any:
         match value:
             case {"array": name}:
                 return np.array(arrays[name], order="C")
             case {"class": name, "fields": parts}:
-                return _find(name)(**{key: decode(part) for key, part in parts.items()})
+                return _make(name, {key: decode(part) for key, part in parts.items()})
             case {"dict": items}:
                 return {key: decode(item) for key, item in items.items()}
             case {"tuple": items}:
@@ -49,9 +50,14 @@ def restore(arrays: Mapping[str, np.ndarray]) -> Any:
     return decode(json.loads(arrays["layout"].tobytes()))
 
 
-def _find(path: str) -> Any:
+def _make(path: str, parts: dict[str, Any]) -> Any:
     module, name = path.split(":")
-    found = getattr(sys.modules.get(module), name, None)
-    if not (module.startswith("monitor.") and is_dataclass(found)):
+    kind = getattr(sys.modules.get(module), name, None)
+    ours = ("monitor.engine.", "monitor.stats.")
+    if not (isinstance(kind, type) and kind.__module__.startswith(ours)):
         raise KeyError(path)
-    return found
+    if is_dataclass(kind):
+        return kind(**parts)
+    made: Any = object.__new__(kind)
+    vars(made).update(parts)
+    return made

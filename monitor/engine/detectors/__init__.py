@@ -16,3 +16,4 @@ BY_NAME: dict[str, type[Detector]] = {
     "ppca": Ppca,
     "kernel_pca": KernelPca,
 }
+__all__ = ["BY_NAME", "Detector", "Hsic", "Subspace"]

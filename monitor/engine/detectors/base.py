@@ -17,7 +17,7 @@ class Detector(Protocol):
 
     # The evidence speaks of a whole window, and so outlives a fault.
     windowed: ClassVar[bool]
-    # The evidence at which the verdict is 1. `Monitor` sets it from the budget.
+    # The evidence at which the verdict is 1. Left infinite, it is set from the budget.
     limit: float
 
     @classmethod

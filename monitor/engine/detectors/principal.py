@@ -7,8 +7,7 @@ import numpy as np
 
 from monitor.engine.charts import Charts
 from monitor.engine.condition import fences
-from monitor.engine.predict import FLOOR
-from monitor.engine.rows import Reference, Rows, folds
+from monitor.engine.rows import FLOOR, Reference, Rows, folds
 from monitor.engine.settings import Settings
 from monitor.stats.kernel_pca import KernelPCA
 from monitor.stats.pca import PCA
@@ -28,7 +27,7 @@ class _Principal:
     limit: float = np.inf
 
     @staticmethod
-    def learn(z: np.ndarray, settings: Settings) -> Scorer:
+    def learn(z: np.ndarray) -> Scorer:
         raise NotImplementedError
 
     @classmethod
@@ -38,9 +37,9 @@ class _Principal:
         for fold in folds(usable):
             others = usable.copy()
             others[fold] = False
-            distances[fold] = _distances(cls.learn(tame[others], settings), z[fold], usable[fold])
-        charts, evidence = Charts.fit(distances, np.zeros(1))
-        return cls(cls.learn(tame[usable], settings), charts), evidence
+            distances[fold] = _distances(cls.learn(tame[others]), z[fold], usable[fold])
+        charts, evidence = Charts.fit(distances)
+        return cls(cls.learn(tame[usable]), charts), evidence
 
     def judge(self, rows: Rows, out: np.ndarray) -> None:
         evidence = np.empty((len(out), 2))
@@ -57,7 +56,7 @@ class Pca(_Principal):
     """Reconstruction error, with the components that hold 90% of the variance."""
 
     @staticmethod
-    def learn(z: np.ndarray, settings: Settings) -> Scorer:
+    def learn(z: np.ndarray) -> Scorer:
         variances = np.linalg.eigvalsh(z.T @ z)[::-1].cumsum()
         enough = int(np.searchsorted(variances, 0.9 * variances[-1])) + 1
         return PCA(max(min(enough, z.shape[1] - 1), 1)).fit(z)
@@ -67,7 +66,7 @@ class Ppca(_Principal):
     """Distance under probabilistic PCA, which weighs moves within the subspace too."""
 
     @staticmethod
-    def learn(z: np.ndarray, settings: Settings) -> Scorer:
+    def learn(z: np.ndarray) -> Scorer:
         model = ProbabilisticPCA("bic").fit(z)
         model.noise_variance = max(model.noise_variance, FLOOR**2)
         return model
@@ -77,5 +76,5 @@ class KernelPca(_Principal):
     """Reconstruction error in the kernel's feature space, which follows curves and modes."""
 
     @staticmethod
-    def learn(z: np.ndarray, settings: Settings) -> Scorer:
+    def learn(z: np.ndarray) -> Scorer:
         return KernelPCA(KERNEL_COMPONENTS).fit(z[:: len(z) // KERNEL_ROWS + 1])

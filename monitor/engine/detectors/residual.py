@@ -5,11 +5,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.engine.charts import Charts
-from monitor.engine.predict import FLOOR
+from monitor.engine.charts import SPANS, Charts
 from monitor.engine.rows import Reference, Rows
 from monitor.engine.settings import Settings
-from monitor.engine.tune import P
 
 
 @dataclass
@@ -17,7 +15,7 @@ class _Residual:
     windowed: ClassVar[bool] = False
     view: ClassVar[int]
     # Rows over which the charts average the residuals, and their sizes.
-    spans: ClassVar[tuple[int, ...]] = (1, 3, 8, 32)
+    spans: ClassVar[tuple[int, ...]] = SPANS
     size_spans: ClassVar[tuple[int, ...]] = ()
 
     charts: Charts
@@ -25,8 +23,7 @@ class _Residual:
 
     @classmethod
     def fit(cls, reference: Reference, settings: Settings) -> tuple[Self, np.ndarray]:
-        residuals, deadband = reference.rows.residuals[cls.view], reference.deadband[cls.view]
-        charts, evidence = Charts.fit(residuals, deadband, cls.spans, cls.size_spans)
+        charts, evidence = Charts.fit(reference.rows.residuals[cls.view], cls.spans, cls.size_spans)
         return cls(charts), evidence
 
     def judge(self, rows: Rows, out: np.ndarray) -> None:
@@ -43,13 +40,11 @@ class Relation(_Residual):
     """A channel is away from what the others imply. Blind to channels that move together."""
 
     view = 1
-    spans = (1, 3, 8, 32, 128)[: int(P("rspans", 4))]
-    size_spans = (8, 32, 128)[: int(P("rzspans", 0))]
 
 
 class Dynamics(_Residual):
     """A channel jumps or jitters more than the last rows imply. Nearly blind to slow drift."""
 
     view = 2
-    spans = (1, 3, 8, 32)[: int(P("dspans", 2))]
-    size_spans = (8, 32, 128)[: int(P("zspans", 3))]
+    spans = (1, 3)
+    size_spans = (8, 32, 128)

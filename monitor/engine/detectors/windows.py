@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from monitor.engine.compiled import compiled
 from monitor.engine.rows import Reference, Rows
 
 
@@ -17,14 +18,20 @@ def usable_ends(reference: Reference) -> np.ndarray:
     return unusable[ends] - unusable[ends - reference.window] <= reference.window // 8
 
 
-def hold(rows: Rows, evidence: np.ndarray, window: int, out: np.ndarray) -> None:
+@compiled
+def hold(
+    ends: np.ndarray, age: np.ndarray, evidence: np.ndarray, window: int, out: np.ndarray
+) -> None:
     """Give each row the latest window's evidence. `evidence[0]` is from before these rows."""
-    out[:] = evidence[np.searchsorted(rows.ends, np.arange(len(out)), side="right")]
-    out[rows.age < window] = np.nan
+    latest = 0
+    for t in range(len(out)):
+        latest += latest < len(ends) and ends[latest] == t
+        for j in range(out.shape[1]):
+            out[t, j] = evidence[latest, j] if age[t] >= window else np.nan
 
 
 def per_row(reference: Reference, evidence: np.ndarray) -> np.ndarray:
     """Spread the evidence of the reference's windows over its rows."""
-    out = np.empty(len(reference.rows.age))
-    hold(reference.rows, np.r_[np.nan, evidence], reference.window, out)
-    return out
+    rows, out = reference.rows, np.empty((len(reference.z), 1))
+    hold(rows.ends, rows.age, np.r_[np.nan, evidence].reshape(-1, 1), reference.window, out)
+    return out[:, 0]

@@ -1,0 +1,26 @@
+"""Learn from part of a very long reference, so that a fit's time and memory are bounded."""
+
+import numpy as np
+
+MOST_CELLS, FEWEST_ROWS, MOST_ROWS = 2_000_000, 8_000, 60_000
+BLOCKS = 60
+
+
+def excerpt(x: np.ndarray, window: int) -> np.ndarray:
+    """Return the rows to learn from: blocks spread evenly, and those that reach farthest out.
+
+    The second kind keeps in what is rare but regular, such as a nightly job.
+    """
+    most = int(np.clip(MOST_CELLS // x.shape[1], FEWEST_ROWS, MOST_ROWS))
+    length = max(most // BLOCKS, 4 * window)
+    wanted, count = max(most // length, 5), len(x) // length
+    if count <= wanted:
+        return np.arange(len(x))
+    blocks = x[: count * length].reshape(count, length, -1)
+    low, high = np.fmin.reduce(blocks, axis=1), np.fmax.reduce(blocks, axis=1)
+    extremes = np.ma.masked_invalid(np.hstack([low, high]))
+    distance = np.abs(extremes - np.ma.median(extremes, axis=0))
+    reach = (distance / distance.mean(axis=0)).filled(0).max(axis=1)
+    even = np.linspace(0, count - 1, wanted - wanted // 4).astype(int)
+    chosen = np.union1d(even, np.argsort(-reach, kind="stable")[: wanted // 4])
+    return (chosen[:, None] * length + np.arange(length)).ravel()
