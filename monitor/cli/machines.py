@@ -5,13 +5,10 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-import msgspec
-import numpy as np
-
 from monitor.cli.plan import Plan
 from monitor.feeds.batches import select
-from monitor.feeds.payloads.tables import read_file
-from monitor.feeds.table import Summary, Table, open_table
+from monitor.feeds.payloads.tables import groups, has_column, open_split, read_file
+from monitor.feeds.table import Summary, Table
 from monitor.service.references import References
 from monitor.stream.rows import Readings, Rows
 
@@ -26,17 +23,13 @@ def split_column(plan: Plan) -> str | None:
     """Return the column that names the machine. A file need not have that of its live source."""
     if plan.split or plan.past or not plan.source_split:
         return plan.split
-    if not Path(plan.file).is_file():
-        return plan.source_split  # A pipe cannot be looked into first.
-    with open_data(plan, plan.source_split, keep=False) as table:
-        next(iter(table), None)
-    return plan.source_split if plan.source_split in table.summary.left_out else None
+    # A pipe cannot be looked into first.
+    found = not Path(plan.file).is_file() or has_column(plan.file, plan.read, plan.source_split)
+    return plan.source_split if found else None
 
 
-def open_data(plan: Plan, column: str | None, keep: bool = True) -> AbstractContextManager[Table]:
-    columns = [column] if column else []
-    settings = msgspec.structs.replace(plan.read, ignore=(*plan.read.ignore, *columns))
-    return open_table(plan.file, settings, columns if keep else [])
+def open_data(plan: Plan, column: str | None) -> AbstractContextManager[Table]:
+    return open_split(plan.file, plan.read, column)
 
 
 def by_machine(batch: Any, column: str | None) -> Iterator[tuple[str, Rows | Readings]]:
@@ -44,7 +37,5 @@ def by_machine(batch: Any, column: str | None) -> Iterator[tuple[str, Rows | Rea
     if column is None:
         yield batch.stream, batch.data
         return
-    keys = batch.extra[column]
-    order = np.argsort(keys, kind="stable")
-    for rows in np.split(order, np.flatnonzero(keys[order][1:] != keys[order][:-1]) + 1):
-        yield str(keys[rows[0]] or "(no name)"), select(batch.data, rows)
+    for key, rows in groups(batch.extra[column]):
+        yield key or "(no name)", select(batch.data, rows)

@@ -6,12 +6,16 @@ import numpy as np
 
 from monitor.feeds.payloads.decoded import Decoded
 from monitor.feeds.source import Batch
+from monitor.stream.blank import BLANK
 from monitor.stream.rows import Readings, Rows
+
+# A row is padded to at most this many times its own width.
+_MOST_PADDING = 8
 
 
 @dataclass(slots=True)
 class _Run:
-    """Consecutive rows with the same channels, or readings, which have `channels` None."""
+    """Consecutive rows with these channels or fewer, or readings, which have `channels` None."""
 
     channels: tuple[str, ...] | None
     timed: bool
@@ -36,7 +40,14 @@ class Collector:
         self._runs: dict[str | None, _Run] = {}
 
     def row(self, key: str | None, cells: dict[str, float], time: int | None, record: int) -> None:
-        self._run(key, tuple(cells), time, record).values.extend(cells.values())
+        channels, run = tuple(cells), self._runs.get(key)
+        # Senders leave out fields at will, and a batch for each such row would be slow.
+        wider = run.channels if run and run.channels else ()
+        if wider != channels and len(wider) <= _MOST_PADDING * len(cells):
+            padded = dict.fromkeys(wider, BLANK) | cells
+            if len(padded) == len(wider):
+                channels, cells = wider, padded
+        self._run(key, channels, time, record).values.extend(cells.values())
 
     def reading(
         self, key: str | None, channel: str, value: float, time: int | None, record: int

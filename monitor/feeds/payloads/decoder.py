@@ -11,7 +11,7 @@ from monitor.feeds.payloads.decoded import Decoded
 from monitor.feeds.payloads.line import is_line, parse_line
 from monitor.feeds.payloads.point import UNNAMED, Origin, Point
 from monitor.feeds.payloads.series import Series
-from monitor.feeds.payloads.shapes import Shapes, parse_json
+from monitor.feeds.payloads.shapes import MAX_FIELDS, TOO_WIDE, Shapes, parse_json
 from monitor.feeds.payloads.stamps import one_time
 from monitor.feeds.payloads.uniform import Uniform
 from monitor.feeds.payloads.uniform_lines import UniformLines
@@ -20,7 +20,9 @@ from monitor.feeds.source import Batch
 from monitor.feeds.times import Clock
 
 MAX_MESSAGE = 16 * 2**20
-MAX_FIELDS = 10_000
+# Each costs far more memory and time than its bytes, so that the size alone is no bound.
+MAX_RECORDS = 500_000
+_TOO_MANY = f"a message holds at most {MAX_RECORDS:,} lines or objects; send it in parts"
 _NOWHERE = Origin()
 
 # A body, where it is from, and the time to give it if it has none of its own.
@@ -81,6 +83,8 @@ class Decoder:
         body = message[0]
         if len(body) > MAX_MESSAGE:
             raise InputError(f"a message is at most {MAX_MESSAGE >> 20} MiB")
+        if len(body) > MAX_RECORDS and max(map(body.count, (b"\n", b"{", b"["))) > MAX_RECORDS + 1:
+            raise InputError(_TOO_MANY)
         if format == "auto":
             format = _format_of(body)
         if format == "csv":
@@ -105,6 +109,8 @@ class Decoder:
     def _json(self, message: Message, by_line: bool, out: Collector) -> None:
         body, origin, time = message
         records = _json_lines(body) if by_line else _json_records(body)
+        if len(records) > MAX_RECORDS:
+            raise InputError(_TOO_MANY)
         needs_time = time is not None and not (records and self._has_time(records[0]))
         if not needs_time and self._uniform.collect(records, origin, out):
             return
@@ -150,7 +156,7 @@ class Decoder:
     def _collect(self, point: Point, record: int, message: Message, out: Collector) -> bool:
         _, origin, time = message
         if len(point.cells) > MAX_FIELDS:
-            raise InputError(f"a row has at most {MAX_FIELDS:,} fields")
+            raise InputError(TOO_WIDE)
         if point.series:
             self._series.qualify(point)
         numbers = self._cells.numbers(point.cells, origin, out.decoded.left_out)

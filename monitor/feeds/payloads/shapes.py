@@ -14,6 +14,8 @@ from monitor.feeds.payloads.series import tagged
 from monitor.feeds.times import is_stamp
 
 MAX_DEPTH = 16
+MAX_FIELDS = 10_000
+TOO_WIDE = f"a row has at most {MAX_FIELDS:,} fields"
 _TOO_DEEP = f"JSON may be nested at most {MAX_DEPTH} deep"
 _ROLES = re.compile(
     r"(?P<time>[@_]?((source|event|device)_?)?((time|t)_?stamp|date_?time|time)(_?(utc|[mun]?s))?"
@@ -152,9 +154,11 @@ class Shapes:
                         own = self._item_name(item, index, timed=point.time is not None)
                         nested.append((f"{name}.{own}" if own else path, item, depth + 1))
                     continue
-                cell = {str(index): item for index, item in enumerate(cell)}
+                cell = {str(index): item for index, item in enumerate(cell[: MAX_FIELDS + 1])}
             if not isinstance(cell, dict):
                 point.cells[name] = cell
+                if len(point.cells) > MAX_FIELDS:
+                    raise InputError(TOO_WIDE)
             elif self.is_reading(cell):
                 nested.append((name, cell, depth + 1))
             else:

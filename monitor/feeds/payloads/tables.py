@@ -1,17 +1,20 @@
 """Reference files and posted CSV, divided among machines by a column or by their names."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import msgspec
 import numpy as np
 
+from monitor.errors import InputError
 from monitor.feeds.batches import select
 from monitor.feeds.payloads.decoded import Decoded
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.source import Batch
 from monitor.feeds.table import Summary, Table, open_table
 from monitor.feeds.table.block import join
+from monitor.feeds.table.formats import PACKED
 
 # No column has an empty name, so line numbers can travel under it.
 _LINES = ""
@@ -19,16 +22,36 @@ _LINES = ""
 
 def read_file(path: str, settings: ReadSettings, split: str | None) -> tuple[list[Batch], Summary]:
     """Read a whole file. It need not have the `split` column."""
-    if split:
-        with open_table(path, _without(settings, split)) as table:
-            next(table.blocks(), None)
-        split = split if split in table.summary.left_out else None
-    with open_table(path, _without(settings, split), [split] if split else []) as table:
+    split = split if split and has_column(path, settings, split) else None
+    with open_split(path, settings, split) as table:
         return [batch for batch, _ in _machines(table, split)], table.summary
+
+
+def has_column(path: str, settings: ReadSettings, name: str) -> bool:
+    with open_table(path, _without(settings, name)) as table:
+        next(table.blocks(), None)
+    return name in table.summary.left_out
+
+
+def open_split(
+    path: str, settings: ReadSettings, split: str | None
+) -> AbstractContextManager[Table]:
+    """Open a table whose `split` column, if it is named, is no channel but comes as an extra."""
+    return open_table(path, _without(settings, split), [split] if split else [])
+
+
+def groups(keys: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Give each key with its rows, in their order."""
+    names, owner = np.unique(keys, return_inverse=True)
+    rows = np.split(np.argsort(owner, kind="stable"), np.cumsum(np.bincount(owner))[:-1])
+    return zip(map(str, names), rows, strict=False)
 
 
 def decode_csv(body: bytes, settings: ReadSettings, split: str | None) -> Decoded:
     """Read a posted table. Its records are its lines, from 0 at the header."""
+    # These would unpack past the limit on a message's size.
+    if body.startswith(PACKED):
+        raise InputError("a table must be sent as text, with Content-Encoding if it is compressed")
     table = Table(iter([body]), "body", _without(settings, split), [split] if split else [])
     found = list(_machines(table, split))
     return Decoded(
@@ -51,7 +74,5 @@ def _machines(table: Table, split: str | None) -> Iterator[tuple[Batch, np.ndarr
         if not split:
             yield Batch(part.data, part.stream or None), lines
             continue
-        keys, owner = np.unique(part.extra[split], return_inverse=True)
-        groups = np.split(np.argsort(owner, kind="stable"), np.cumsum(np.bincount(owner))[:-1])
-        for key, rows in zip(keys, groups, strict=True):
+        for key, rows in groups(part.extra[split]):
             yield Batch(select(part.data, rows), key or None), lines[rows]

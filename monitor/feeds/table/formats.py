@@ -20,6 +20,8 @@ BLOCK_BYTES = 8 << 20
 MAX_LINE_BYTES = 4 << 20
 MAX_LOADED_BYTES = 256 << 20
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# How gzip, Parquet and workbooks begin.
+PACKED = (b"\x1f\x8b", b"PAR1\x15", *_WORKBOOKS)
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
@@ -48,7 +50,7 @@ class Cells:
             first += chunk
             if b"\n" in first or len(first) > 1000:
                 break
-        if self._live and first.startswith((b"\x1f\x8b", b"PAR1\x15", *_WORKBOOKS)):
+        if self._live and first.startswith(PACKED):
             raise InputError("only plain text can be read while it is being written")
         chunks = chain([first], self._chunks)
         if first.startswith(b"PAR1\x15"):

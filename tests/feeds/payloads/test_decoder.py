@@ -153,10 +153,22 @@ def test_csv_in_a_message():
     assert read(b"time,a\n%d,1.5\n" % S, "csv") == [(None, T, "a", 1.5)]
 
 
+def test_rows_that_omit_fields_share_a_batch():
+    (batch,) = decode([{"a": 1, "b": 2}, {"b": 3}, {"b": 4, "a": 5}]).batches
+    assert [cell[2:] for cell in cells([batch])] == list(
+        zip("ababab", [1, 2, None, 3, 5, 4], strict=True)
+    )
+
+
 def test_limits():
+    with pytest.raises(InputError, match="as text"):
+        decode(b"PAR1\x15", "csv")
+    for body in (b"[" + b"1," * 500_000 + b"1]", b'{"a":[' + b"{}," * 500_001 + b"{}]}"):
+        with pytest.raises(InputError, match="500,000"):
+            decode(body)
     assert "16 deep" in decode(b'{"a":' * 17 + b"1" + b"}" * 17).rejected[0][1]
     assert "10,000 fields" in decode({"a": [0] * (MAX_FIELDS + 1)}).rejected[0][1]
-    for body, message in [(b"[" * 10**6, "16 deep"), (b" " * (MAX_MESSAGE + 1), "16 MiB")]:
+    for body, message in [(b"[" * 400_000, "16 deep"), (b" " * (MAX_MESSAGE + 1), "16 MiB")]:
         with pytest.raises(InputError, match=message):
             decode(body)
 
