@@ -98,7 +98,7 @@ def _snapshot(feed: Feed, stream: Stream) -> _Snapshot:
         stream.queued_rows,
         stream.duplicates,
         dead,
-        stream.peak.value if hasattr(stream, "peak") else math.nan,
+        stream.peak.value,
     )
 
 

@@ -42,9 +42,7 @@ def bind(host: str, port: int) -> socket.socket:
 
 @asynccontextmanager
 async def serve(
-    listener: socket.socket,
-    routes: Iterable[web.RouteDef],
-    access: Access = Access(),  # noqa: B008
+    listener: socket.socket, routes: Iterable[web.RouteDef], access: Access
 ) -> AsyncIterator[str]:
     """Answer requests for the length of the block, which is given the server's URL."""
     guard = Guard(access)

@@ -2,8 +2,11 @@
 
 import gzip
 import json
+import socket
 import subprocess
+import time
 from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 
@@ -18,7 +21,7 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ingest")
     write_csv(folder / "normal.csv", pump_rows(0, 600))
     known = {"source": {"type": "http"}, "reference": {"file": "normal.csv"}}
-    streams = dict.fromkeys(["mixed", "refused", "formats", "noisy"], LEARNING)
+    streams = dict.fromkeys(["mixed", "refused", "formats", "noisy", "crowded", "calm"], LEARNING)
     streams |= {"pump": known, "columns": known}
     streams["wide"] = LEARNING | {"reference": {"rows": 400}}
     streams["half"] = LEARNING | {"reference": {"rows": 400}}
@@ -40,6 +43,7 @@ def test_a_fault_fires_and_resolves_one_alert_that_names_the_sensor(server):
     assert 0 <= server.metric("omega_subspace_score", stream="pump") <= 1
     assert "pump: anomaly alert FIRING" in server.log
     assert "FIRING anomaly" in server.get("/")
+    assert server.metric("omega_blame_ratio", stream="pump", channel="flow") > 0.5
 
     server.post("pump", pump_rows(1000, 1000))
     server.wait_until("pump", rows=1400)
@@ -47,6 +51,9 @@ def test_a_fault_fires_and_resolves_one_alert_that_names_the_sensor(server):
         (alert["id"], "resolved")
     ]
     assert server.metric("omega_alert_firing", stream="pump", kind="anomaly") == 0
+    assert server.metric("omega_blame_ratio", stream="pump") is None
+    assert server.metric("omega_anomaly_score", stream="pump") < 1
+    assert server.metric("omega_anomaly_score_peak", stream="pump") >= alert["score"] > 1
 
 
 def test_a_learning_stream_is_ready_and_shows_progress_but_no_score(server):
@@ -62,10 +69,13 @@ def test_a_wide_stream_with_awkward_names_exports_at_most_40_valid_series(server
     for copy in range(10):
         for row, part in zip(rows, pump_rows(copy * 1000, 800), strict=True):
             row |= {f'{name} "°\\{copy}': part[name] for name in ("speed", "flow", "power")}
+    for row in rows[-50:]:
+        row['flow "°\\0'] += 3
     server.post("wide", rows)
     server.wait_until("wide", state="watching", rows=800, backlog=0)
-    names = Counter(s.name for s in server.samples() if s.labels["stream"] == "wide")
+    names = Counter(s.name for s in server.samples() if s.labels.get("stream") == "wide")
     assert names["omega_hsic"] >= 5
+    assert names["omega_blame_ratio"] == 4
     assert names.total() <= 40
     argv = [program("promtool"), "check", "metrics"]
     lint = subprocess.run(argv, input=server.get("/metrics"), text=True, capture_output=True)
@@ -139,6 +149,21 @@ def test_malformed_messages_are_all_counted_but_rarely_logged(server):
         server.post("noisy", b"{")
     assert server.metric("omega_rejected_total", stream="noisy") == 50
     assert 1 <= server.log.count("WARNING noisy:") <= 3
+
+
+def test_half_sent_bodies_are_bounded_and_cost_other_streams_nothing(server):
+    head = "POST /api/v1/streams/crowded/rows HTTP/1.1\r\nHost: localhost\r\nContent-Length: "
+    body = b'[{"a": 1}]' + b" " * 100
+    with ExitStack() as stack:
+        for _ in range(4):
+            sender = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            sender.sendall(f"{head}{2**24}\r\n\r\n".encode() + b" " * (2**24 - 1))
+        # A probe that overlapped the last bytes could have those refused instead.
+        time.sleep(1)
+        reply = server.post("crowded", body)
+        assert (reply.status, reply.headers["Retry-After"]) == (429, "1")
+        assert server.post("calm", body).status == 200
+    server.wait_for(lambda: server.post("crowded", body).status == 200)
 
 
 def test_an_unknown_bucket_is_refused(server):
