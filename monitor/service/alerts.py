@@ -94,6 +94,8 @@ class Outbox:
         if len(self._queue) >= MAX_QUEUED:
             self._remove(next(iter(self._queue)))
             self.dropped += 1
+            if self.dropped % MAX_QUEUED == 1:
+                log.error("destination %s: its queue is full, so the oldest are lost", self._name)
         self._last += 1
         self._queue[self._last] = notice
         self._store.write("INSERT INTO outbox VALUES (?,?,?)", self._name, self._last, pack(notice))

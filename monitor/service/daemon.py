@@ -24,7 +24,7 @@ from monitor.service.store import Store
 from monitor.stream.durations import SECOND
 
 log = logging.getLogger(__name__)
-TICK_SECONDS = 1
+TICK_SECONDS, HOUSEKEEPING_SECONDS = 1, 60
 # How long accepted rows may take to be scored at shutdown. The rest waits for the next start.
 DRAIN_SECONDS = 20
 
@@ -55,11 +55,15 @@ class Daemon:
     async def keep_time(self) -> None:
         while True:
             await asyncio.sleep(TICK_SECONDS)
-            now = time.time_ns()
             for feed in self.feeds.values():
-                feed.tick(now)
+                feed.tick(time.time_ns())
+
+    async def keep_house(self) -> None:
+        while True:
             if not self.fleet.store.problem:
-                self.fleet.forget(now - int(self.config.keep_history.total_seconds()) * SECOND)
+                kept = int(self.config.keep_history.total_seconds()) * SECOND
+                self.fleet.forget(time.time_ns() - kept)
+            await asyncio.sleep(HOUSEKEEPING_SECONDS)
 
     async def follow_hangups(self) -> None:
         while await self.hangup.wait() and self.config.path:
@@ -107,11 +111,13 @@ async def serving(config: Config) -> AsyncIterator[Daemon]:
     """Run the daemon for the length of the block."""
     # The loop gives up the interpreter at every system call, and must get it back from the scorer.
     sys.setswitchinterval(0.0005)
+    references = _references(config)
     async with AsyncExitStack() as stack:
         store = Store(config.state_dir or Path(stack.enter_context(TemporaryDirectory())))
         stack.callback(store.close)
         listener = stack.enter_context(bind(*config.listen))
-        references = _references(config)
+        if not store.read("SELECT 1 FROM stream LIMIT 1"):
+            log.info("%s holds no streams yet, so all start afresh", store.path)
         # Nothing is written until the first `await`, so damage is found before any change.
         with store.reading():
             daemon = Daemon(config, store)
@@ -127,7 +133,7 @@ async def serving(config: Config) -> AsyncIterator[Daemon]:
         # A counter that was served before the replay had ended would seem to go back.
         for stream in list(fleet.streams.values()):
             await stream.recovered.wait()
-        for chore in (daemon.keep_time(), daemon.follow_hangups()):
+        for chore in (daemon.keep_time(), daemon.keep_house(), daemon.follow_hangups()):
             stack.callback(asyncio.create_task(chore).cancel)
         routes = Ingest(feeds).routes() + Views(feeds, fleet).routes()
         daemon.url = await stack.enter_async_context(serve(listener, routes, config.access))

@@ -23,7 +23,7 @@ class Fleet:
     def __init__(self, store: Store) -> None:
         self.streams: dict[str, Stream] = {}
         self.store, self.alerts, self.workers = store, Alerts(store), Workers()
-        self.delivery = Delivery(self.alerts)
+        self.delivery, self._log = Delivery(self.alerts), journal.Log(store)
         # The names of the configuration's blocks, and whether its latest reload worked.
         self.blocks: set[str] = set()
         self.reloaded = True
@@ -36,7 +36,7 @@ class Fleet:
                 name = f"{block.name}/{name}"
             labels[_label(block.split or "")] = key
         labels["stream"] = name
-        own = journal.Journal(self.store, block.name, key)
+        own = journal.Journal(self._log, block.name, key)
         self.streams[name] = Stream(
             replace(recipe, name=name), labels, block.labels, own, self.workers, self.alerts
         )
@@ -66,7 +66,7 @@ class Fleet:
         for source, key in self.store.read(query, before):
             if not any(stream.journal.id == (source, key) for stream in self.streams.values()):
                 log.info("%s: gone for longer than keep_history; deleting its state", key or source)
-                journal.forget(self.store, source, key)
+                journal.forget(self._log, source, key)
 
 
 def _label(split: str) -> str:

@@ -30,8 +30,7 @@ CREATE TABLE reference (
     source TEXT, key TEXT, version INTEGER, made_at INTEGER, why TEXT, body BLOB,
     PRIMARY KEY (source, key, version));
 CREATE TABLE log (
-    source TEXT, key TEXT, number INTEGER, kind TEXT, body BLOB,
-    PRIMARY KEY (source, key, number)) WITHOUT ROWID;
+    number INTEGER PRIMARY KEY AUTOINCREMENT, source TEXT, key TEXT, kind TEXT, body BLOB);
 CREATE TABLE alert (id TEXT PRIMARY KEY, notice BLOB, evidence BLOB);
 CREATE TABLE outbox (
     destination TEXT, number INTEGER, notice BLOB, PRIMARY KEY (destination, number));
@@ -125,7 +124,7 @@ class Store:
                 if self.problem:
                     log.warning("%s can be written again", self.path)
                 self.problem = None
-            except sqlite3.Error as error:
+            except Exception as error:
                 problem = f"cannot save the state: {error}; no data is taken until that is mended"
                 if not self.problem:
                     log.error("%s: %s", self.path, problem)

@@ -27,8 +27,8 @@ ENTRY_WEIGHT = 64
 SLICE_WEIGHT = 32_768
 # A stream that has caught up rests this long, so that a trickle is scored in batches.
 REST_SECONDS = 0.02
-# A checkpoint is due when the log outweighs the last one, but not more often than this.
-CHECKPOINT_SECONDS = 2
+# A checkpoint is due when the log outweighs the last one, but not before this time and weight.
+CHECKPOINT_SECONDS, CHECKPOINT_WEIGHT = 2, 12_000
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1, 300
 
 
@@ -78,8 +78,7 @@ class Stream:
         """Add to the log. Data is durable after the store's next commit."""
         if isinstance(entry, Data):
             for part in _parts(entry):
-                self._logged += 1
-                self.journal.append(self._logged, part)
+                self._logged = self.journal.log.append(self.journal.id, part)
                 self._enqueue(self._logged, part)
         elif not (isinstance(entry, Tick) and (self.broken or self._saturated)):
             self._enqueue(0, entry)
@@ -98,7 +97,7 @@ class Stream:
     def _load(self) -> Checkpoint:
         mark = self.journal.mark()
         self.repeats, self._applied, self._logged = mark.repeats, mark.applied, mark.logged
-        for number, entry in self.journal.entries():
+        for number, entry in self.journal.log.entries(self.journal.id, mark.applied):
             self._enqueue(number, entry)
             if number > mark.logged and not entry.recorded:
                 self.repeats.admit(entry.batch, entry.arrival)
@@ -153,7 +152,7 @@ class Stream:
     async def _rewind(self, use_cache: bool) -> Checkpoint:
         await self.journal.store.settle()
         mark = self.journal.mark()
-        for number, entry in reversed(self.journal.entries()):
+        for number, entry in reversed(self.journal.log.entries(self.journal.id, mark.applied)):
             if number <= self._applied:
                 self._enqueue(number, entry, first=True)
         self._applied = mark.applied
@@ -195,7 +194,7 @@ class Stream:
             self._applied = number or self._applied
             self._unsaved += _weigh(entry) if number else 0
         due = (
-            self._unsaved > self._saved_weight
+            self._unsaved > max(self._saved_weight, CHECKPOINT_WEIGHT)
             and time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
             and not self.journal.store.problem
         )
@@ -222,7 +221,7 @@ class Stream:
             mark = Mark(self._applied, self._logged, self.repeats.trimmed(), saved.progress)
             self.journal.save(mark, saved)
             self._unsaved, self._saved_at = 0, time.monotonic()
-            self._saved_weight = max(SLICE_WEIGHT, len(saved.cache) // 8)
+            self._saved_weight = len(saved.cache) // 8
         if status.report:
             self.channels = status.channels
         if outputs.fit:

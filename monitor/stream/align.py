@@ -3,6 +3,7 @@
 import msgspec
 import numpy as np
 
+from monitor.stream.blank import BLANK_BITS
 from monitor.stream.block import Block
 from monitor.stream.durations import SECOND, format_time, parse_duration
 from monitor.stream.grid import Grid
@@ -52,8 +53,8 @@ class Aligner(msgspec.Struct):
             if not (self.grid or self.interval):
                 return [self.wide.add(block, self.counters)]
             # An empty cell of a wide row is no reading, so the channel's value is held.
-            rows, index = np.nonzero(np.isfinite(block.values))
-            return self._to_grid(pack(index, block.values[rows, index], times[rows]), waited)
+            rows, index = np.nonzero(batch.values.view(np.int64) != BLANK_BITS)
+            batch, times = Readings(batch.channels, index, batch.values[rows, index]), times[rows]
         assert times is not None
         column = {name: at for at, name in enumerate(self.channels)}
         index = np.array([column.get(name, -1) for name in batch.channels])[batch.index]

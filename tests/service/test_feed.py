@@ -40,7 +40,7 @@ def test_an_influx_client_feeds_two_pumps_across_a_restart(tmp_path):
         write_points(server, pump_rows(700, 200, pump="p7"))
         for pump in ("p7", "p8"):
             write_points(server, pump_rows(900, 200, fault=True, pump=pump))
-        server.wait_until("p7", state="watching", rows=400, backlog=0)
+        server.wait_until("p7", state="watching", rows=500, backlog=0)
         server.wait_until("p8", state="watching", rows=200, backlog=0)
         assert [(a["stream"], a["channels"][0]) for a in server.alerts()] == [("p7", "flow")]
         assert server.metric("omega_alert_firing", stream="p7", pump="p7", kind="anomaly") == 1

@@ -1,6 +1,8 @@
 """A feed and its streams in this process, where the runner can be watched and broken."""
 
 import asyncio
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from monitor.service.config import Block
 from monitor.service.feed import Feed
 from monitor.service.fleet import Fleet
 from monitor.service.references import References
+from monitor.service.store import Store
 from monitor.service.stream import SLICE_WEIGHT
+from monitor.stream.log import Data
 from monitor.stream.rows import Rows
 from monitor.stream.runner import Runner
 from monitor.stream.settings import ReferenceSettings, StreamSettings
@@ -40,18 +44,20 @@ class Scripted(Source, frozen=True, kw_only=True):
 
 
 def play(source, **reference):
-    async def run():
+    async def run(folder):
         settings = StreamSettings(reference=ReferenceSettings(**reference))
-        fleet = Fleet(["pumps"])
+        fleet = Fleet(Store(folder))
         block = Block("pumps", source, settings, ReadSettings(), ReadSettings())
         feed = Feed(block, References(), fleet)
-        await feed.run()
-        while any(stream.busy for stream in fleet.streams.values()):
+        while not feed.ended or any(stream.busy for stream in fleet.streams.values()):
             await asyncio.sleep(0.02)
-        fleet.close()
+        await feed.close()
+        fleet.workers.close()
+        fleet.store.close()
         return feed
 
-    return asyncio.run(run())
+    with TemporaryDirectory() as folder:
+        return asyncio.run(run(Path(folder)))
 
 
 def test_history_is_the_start_of_each_streams_feed():
@@ -77,11 +83,20 @@ def test_rows_that_pile_up_during_a_fit_are_still_scored_in_slices(monkeypatch):
     assert max(scored) <= 4 * SLICE_WEIGHT
 
 
-def test_a_crashed_runner_fails_its_own_stream_only(monkeypatch):
-    step = Runner.step
-    monkeypatch.setattr(Runner, "step", lambda r, e: 1 / 0 if r.name == "bad" else step(r, e))
-    live = [batch("bad", 10), batch("good", 10), batch("bad", 7, 10), batch("good", 10, 10)]
+def test_a_crashed_runner_fails_its_own_stream_only_and_is_tried_again(monkeypatch):
+    step, crashes = Runner.step, {"bad": 10**6, "shaky": 2, "good": 0}
+
+    def crashing(runner, entries):
+        outputs = step(runner, entries)
+        if any(isinstance(entry, Data) for entry in entries) and runner.status().rows > 10:
+            crashes[runner.name] -= 1
+            return outputs if crashes[runner.name] < 0 else 1 / 0
+        return outputs
+
+    monkeypatch.setattr(Runner, "step", crashing)
+    monkeypatch.setattr("monitor.service.stream.FIRST_RETRY_SECONDS", 0.01)
+    live = [batch(key, 10, first) for first in range(0, 100, 10) for key in crashes]
     feed = play(Scripted(live=live), rows=400)
-    bad = feed.streams["bad"].status
+    bad, shaky, good = (feed.streams[key].status for key in crashes)
     assert (bad.state, "ZeroDivisionError" in bad.reason) == ("failed", True)
-    assert (feed.streams["good"].status.rows, feed.malformed_count) == (20, 7)
+    assert (shaky.state, shaky.rows, good.rows, feed.malformed_count) == ("learning", 100, 100, 0)

@@ -34,7 +34,7 @@ def aligned(entries, interval=None, lateness=None, aggregate="last"):
     aligner, blocks, notices = Aligner.new(interval, lateness, aggregate), [], []
     for entry in entries:
         if isinstance(entry, Tick):
-            blocks += aligner.tick(entry.now)
+            blocks += aligner.tick(entry)
         else:
             blocks += aligner.add(entry if isinstance(entry, Data) else Data(entry), notices)
     return join([block for block in blocks + aligner.flush() if block]), aligner.counters, notices

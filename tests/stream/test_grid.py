@@ -114,9 +114,9 @@ def test_a_clock_that_goes_back_or_stops_does_not_stall_it(back):
 def test_a_tick_closes_the_last_slot_but_invents_no_rows():
     aligner = Aligner.new("1s", "2s", "last")
     assert seconds_of(aligner.add(Data(readings(*ramp(range(5))), T0), [])[0]) == [0, 1]
-    assert not aligner.tick(T0 + 3 * SECOND)
-    assert seconds_of(aligner.tick(T0 + 5 * SECOND)[0]) == [2, 3, 4]
-    assert not aligner.tick(T0 + 500 * SECOND)
+    assert not aligner.tick(Tick(T0 + 3 * SECOND))
+    assert seconds_of(aligner.tick(Tick(T0 + 5 * SECOND))[0]) == [2, 3, 4]
+    assert not aligner.tick(Tick(T0 + 500 * SECOND))
 
 
 @pytest.mark.parametrize("seed", range(5))

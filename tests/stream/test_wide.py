@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 
 from monitor.stream.align import Aligner
 from monitor.stream.durations import SECOND
-from monitor.stream.log import Data
+from monitor.stream.log import Data, Tick
 from monitor.stream.rows import Rows
 from tests.stream.drive import T0, aligned, at, rows, seconds_of
 
@@ -31,8 +31,8 @@ def test_a_complete_row_leaves_at_once_and_a_partial_one_at_a_tick():
     aligner = Aligner.new(None, None, "last")
     assert len(aligner.add(Data(rows([0, 1], [[1, 2], [3, 4]], "ab"), T0), [])[0]) == 2
     assert not aligner.add(Data(rows([2], [5]), T0), [])[0]
-    assert not aligner.tick(T0 + SECOND // 2)
-    assert_array_equal(aligner.tick(T0 + 2 * SECOND)[0].values, [[5, nan]])
+    assert not aligner.tick(Tick(T0 + SECOND // 2))
+    assert_array_equal(aligner.tick(Tick(T0 + 2 * SECOND))[0].values, [[5, nan]])
 
 
 def test_rows_out_of_order_are_kept_and_counted():
