@@ -20,6 +20,7 @@ COMMANDS = {
     "pairs": "show which channels of a file depend on which",
     "check": "validate a configuration",
     "run": "start the daemon",
+    "notify": "send a test alert to each destination",
 }
 
 
