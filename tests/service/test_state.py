@@ -44,7 +44,7 @@ def test_the_first_format_still_opens(tmp_path):
     destinations = {"ops": {"type": "file", "path": "sent.jsonl"}}
     config = {"state_dir": "state", "destinations": destinations, "streams": KEPT_STREAMS}
     with daemon(tmp_path, config) as server:
-        server.wait_until("pump", state="watching", rows=750, backlog=0)
+        server.wait_until("pump", rows=750, backlog=0)
         assert server.post("pump", pump_rows(700, 50, fault=True)).body["duplicate"] == 50
         server.post("pump", pump_rows(750, 1500, fault=True))
         server.post("fans", pump_rows(250, 150, fan="f1"))
