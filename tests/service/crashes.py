@@ -5,11 +5,13 @@ import random
 import threading
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from http.client import HTTPException
 
 import pytest
+from paho.mqtt.client import CallbackAPIVersion, Client
 
-from tests.feeds.test_mqtt import mosquitto, publish
+from tests.feeds.test_mqtt import mosquitto
 from tests.servers import daemon
 from tests.service.pumps import pump_rows
 
@@ -44,7 +46,7 @@ def crash(folder, transport, kills, seed):
         broker = stack.enter_context(mosquitto(folder)) if transport == "mqtt" else None
         server = stack.enter_context(daemon(folder, _config(broker, "killed")))
         server.wait_for(lambda: server.metric("omega_source_up"))
-        sender = Sender(lambda rows: _publish(broker, rows) if broker else _post(server, rows))
+        sender = Sender(_publisher(broker, stack) if broker else partial(_post, server))
         stack.callback(setattr, sender, "enough", True)
         sender.start()
         for kill in range(kills):
@@ -87,9 +89,19 @@ def _post(server, rows):
         return server.post("pump", rows).status == 200
 
 
-def _publish(broker, rows):
-    publish(broker, [("pump", json.dumps(row)) for row in rows])
-    return True
+def _publisher(broker, stack):
+    client = Client(CallbackAPIVersion.VERSION2)
+    client.connect("127.0.0.1", broker.port)
+    client.loop_start()
+    stack.callback(client.loop_stop)
+    stack.callback(client.disconnect)
+
+    def publish(rows):
+        for message in [client.publish("pump", json.dumps(row), qos=1) for row in rows]:
+            message.wait_for_publish()
+        return True
+
+    return publish
 
 
 def _outcome(server, rows):
