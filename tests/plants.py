@@ -14,8 +14,8 @@ def wander(rng, rows, memory):
     return lfilter([1], [1, -keep], shocks, zi=[keep * rng.normal()])[0]
 
 
-def pump(rows, seed=0, habit="plain"):
-    """Return healthy rows of `CHANNELS`. `habit` is one of `HABITS`."""
+def pump(rows, seed=0, habit="plain", load=0):
+    """Return healthy rows of `CHANNELS`. `habit` is one of `HABITS`; `load` adds to the demand."""
     rng, t = np.random.default_rng(seed), np.arange(rows)
     demand = wander(rng, rows, {"restless": 0.3, "slow": 150}.get(habit, 8))
     weather, noise = wander(rng, rows, 20), rng.normal(size=(8, rows))
@@ -30,6 +30,7 @@ def pump(rows, seed=0, habit="plain"):
             noise = rng.laplace(size=noise.shape) * rng.lognormal(-0.5, 0.5, noise.shape)
         case "seasons":
             weather += np.cumsum(rng.normal(size=rows)) * 0.02
+    demand += load
     speed = 1450 + 40 * demand
     flow, inlet = speed / 35, 18 + 1.5 * weather
     outlet = inlet + 500 / lfilter([0.3], [1, -0.7], flow, zi=[0.7 * flow[0]])[0]

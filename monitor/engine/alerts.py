@@ -3,11 +3,11 @@
     quiet   → pending   the score reaches 1
     pending → quiet     it falls below RELEASE
     pending → firing    it is at 1 or more, `for_rows` rows later
-    firing  → quiet     it has been calm, that is below RELEASE, for long enough
+    firing  → quiet     enough calm has built up: the farther below RELEASE, the faster it does
 
-Long enough is a few rows after a plain fault, so that the alert ends with it. It grows while the
-score hovers near the limit, and each time the alert comes straight back, so that a weak or fitful
-fault is one alert. A row without a score changes nothing.
+Enough is a few rows' worth after a plain fault, so that the alert ends with it. It grows while the
+score hovers near the limit, when windows carry the alert, and each time the alert comes straight
+back, so that a weak or fitful fault is one alert. A row without a score changes nothing.
 """
 
 from dataclasses import dataclass, field
@@ -19,19 +19,22 @@ from monitor.engine.compiled import compiled
 KINDS = ("anomaly", "sensor")
 STATES = ("quiet", "pending", "firing")
 QUIET, PENDING, FIRING = range(3)
-# An alert's counters: its state; rows pending, calm, and since it resolved; the calm that its
-# returns have made it ask for; and the rows of this incident that were not plainly faulty.
+# An alert's counters: its state; rows pending; calm built up; rows since it resolved; the calm
+# that it needs; and the rows of this incident that were not plainly faulty.
 STATE, WAITED, CALM, GAP, HOLD, DOUBT = range(6)
-RELEASE, PLAIN = 0.8, 1.5
-SHORTEST_HOLD, LONGEST_HOLD = 3, 128
+# A score of HEALTHY or less is a whole row of calm, and one of PLAIN or more leaves no doubt.
+HEALTHY, RELEASE, PLAIN = 0.4, 0.8, 1.3
+SHORTEST_HOLD, WINDOW_HOLD, LONGEST_HOLD = 2, 24, 64
 DOUBT_PER_ROW = 24
+# An alert that returns within this many rows is the same incident.
+RETURN = 128
 # An ordinary row is within this many standard deviations, in root mean square over its channels.
 USUAL_REACH = 1.5
 
 
 def _fresh_counters() -> np.ndarray:
-    counters = np.zeros((len(KINDS), 6), np.int64)
-    counters[:, GAP] = LONGEST_HOLD
+    counters = np.zeros((len(KINDS), 6))
+    counters[:, GAP] = RETURN
     return counters
 
 
@@ -68,9 +71,8 @@ class Alerts:
 def _advance(alert: np.ndarray, score: float, for_rows: int) -> None:
     if score != score:
         return
-    # Healthy scores pass RELEASE now and then, so that only sets the count back.
-    setback = alert[CALM] if score >= 1 else min(alert[CALM], 4)
-    alert[CALM] += 1 if score < RELEASE else -setback
+    calm = min((RELEASE - score) / (RELEASE - HEALTHY), 1)
+    alert[CALM] = 0 if score >= 1 else max(alert[CALM] + calm, 0)
     alert[GAP] += 1
     if alert[STATE] == FIRING:
         alert[DOUBT] += score < PLAIN
@@ -81,7 +83,7 @@ def _advance(alert: np.ndarray, score: float, for_rows: int) -> None:
     elif alert[STATE] == PENDING or score >= 1:
         alert[WAITED] = alert[WAITED] + 1 if alert[STATE] == PENDING else 0
         alert[STATE] = FIRING if score >= 1 and alert[WAITED] >= for_rows else PENDING
-        if alert[STATE] == FIRING and alert[GAP] > LONGEST_HOLD:
+        if alert[STATE] == FIRING and alert[GAP] > RETURN:
             alert[HOLD], alert[DOUBT] = SHORTEST_HOLD, 0
         elif alert[STATE] == FIRING:
             alert[HOLD] += min(alert[GAP], alert[DOUBT])
@@ -131,6 +133,8 @@ def _update(
         for kind in range(2):
             was_firing = counters[kind, STATE] == FIRING
             _advance(counters[kind], sensor if kind else anomaly, for_rows)
+            if of_windows >= 1 and not of_rows >= 1:
+                counters[0, HOLD] = max(counters[0, HOLD], WINDOW_HOLD)
             if was_firing != (counters[kind, STATE] == FIRING):
                 changes[count, 0], changes[count, 1], changes[count, 2] = t, kind, not was_firing
                 count += 1

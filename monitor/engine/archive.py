@@ -82,7 +82,7 @@ def save(monitor: "Monitor", path: str | os.PathLike[str]) -> None:
     channels = monitor.channels
     if monitor.reference is None:
         raise InputError("this monitor no longer holds its reference, so it cannot be saved")
-    values, held, breaks = monitor.reference
+    values, held, breaks = monitor.reference[:3]
     marks = held if held.any() else None
     normal = Normal(channels, values, None, marks, breaks, settings=asdict(monitor.settings))
     write(Saved(normal, monitor.state(), monitor.rows), path)

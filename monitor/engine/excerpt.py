@@ -1,13 +1,30 @@
-"""Learn from part of a very long reference, so that a fit's time and memory are bounded."""
+"""Choose which rows of a reference to learn from, and in what order."""
 
 import numpy as np
+
+from monitor.engine.rows import FOLDS
 
 MOST_CELLS, FEWEST_ROWS, MOST_ROWS = 2_000_000, 8_000, 60_000
 BLOCKS = 60
 
 
-def excerpt(x: np.ndarray, window: int) -> np.ndarray:
-    """Return the rows to learn from: blocks spread evenly, and those that reach farthest out.
+def excerpt(x: np.ndarray, vouched: np.ndarray, window: int) -> np.ndarray:
+    """Return row numbers. Their count is bounded, and so are a fit's time and memory.
+
+    What the user vouched for may have happened only once, so every fold gets some or all of it,
+    and it is then learned like anything that the reference shows again and again.
+    """
+    if vouched.all() or not vouched.any():
+        return _sample(x, window)
+    plain, extra = (np.flatnonzero(m)[_sample(x[m], window)] for m in (~vouched, vouched))
+    size = min(len(extra), max(-(-len(extra) // FOLDS), 4 * window))
+    starts = np.linspace(0, len(extra) - size, FOLDS).astype(int)
+    parts = zip(np.array_split(plain, FOLDS), starts, strict=True)
+    return np.concatenate([np.r_[part, extra[start : start + size]] for part, start in parts])
+
+
+def _sample(x: np.ndarray, window: int) -> np.ndarray:
+    """All rows or, of too many, blocks spread evenly and those that reach farthest out.
 
     The second kind keeps in what is rare but regular, such as a nightly job.
     """

@@ -96,6 +96,6 @@ def _columns(frame: nw.DataFrame[Any], channels: tuple[str, ...]) -> np.ndarray:
 
 def _array(data: Any) -> np.ndarray:
     try:
-        return np.require(data, np.float64, "CW")
+        return np.require(data, np.float64, ("C", "W"))
     except (TypeError, ValueError) as error:
         raise InputError(f"the data must be numbers, with NaN for a missing one: {error}") from None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.engine.rows import FLOOR, Rows
+from monitor.engine.rows import FLOOR
 
 BLOCKS = 60
 # A glitch stands this many times as far out as anything in the rest of the reference...
@@ -11,9 +11,11 @@ STANDS_OUT = 2
 EPISODES, LONGEST = 2, 8
 
 
-def abnormal_stretches(rows: Rows, span: int) -> list[tuple[int, int]]:
+def abnormal_stretches(
+    residuals: np.ndarray, vouched: np.ndarray, span: int
+) -> list[tuple[int, int]]:
     """Return (first row, one past the last) of each. Weak ones show in means over `span` rows."""
-    level, relation = rows.residuals[:2]
+    level, relation = residuals[:2]
     marked = np.zeros(len(level), bool)
     for own, implied in zip(level.T, relation.T, strict=True):
         # The rare blips of a channel that otherwise rests are all there is to learn of it.
@@ -21,7 +23,7 @@ def abnormal_stretches(rows: Rows, span: int) -> list[tuple[int, int]]:
             mean = np.convolve(np.nan_to_num(implied), np.ones(span) / span, "same")
             for series in own, implied, mean:
                 marked |= _lonely(_distance(series))
-    found = np.flatnonzero(marked)
+    found = np.flatnonzero(marked & ~vouched)
     groups = np.split(found, np.flatnonzero(np.diff(found) > span) + 1)
     return [(int(group[0]), int(group[-1]) + 1) for group in groups if len(group)]
 
@@ -53,7 +55,9 @@ def _lonely(distance: np.ndarray) -> np.ndarray:
         standing = set(episodes[peaks >= max(STANDS_OUT * usual, natural)])
         if not standing:
             break
-        if len(standing) <= EPISODES:
+        chosen = np.isin(episodes, [*standing])
+        if len(standing) <= EPISODES and peaks.max() >= STANDS_OUT * peaks[~chosen].max():
             lengths = np.diff(_starts(len(distance)), append=len(distance))
-            return np.repeat(np.isin(episodes, [*standing]), lengths) & (distance > usual)
+            edge = min(STANDS_OUT * usual, np.sqrt(usual * peaks.max()))
+            return np.repeat(chosen, lengths) & (distance > edge)
     return np.zeros(len(distance), bool)

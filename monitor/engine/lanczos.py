@@ -60,7 +60,7 @@ def _extend(basis: np.ndarray, size: int, work: np.ndarray) -> tuple[float, floa
         for i in range(len(work)):
             work[i] -= component * row[i]
         if k == size - 1:
-            along += component
+            along += float(component)
     squares = np.float32(0)
     for i in range(len(work)):
         squares += work[i] * work[i]

@@ -28,15 +28,16 @@ def learn(
     channels: tuple[str, ...],
     held: np.ndarray,
     breaks: np.ndarray,
+    vouched: np.ndarray,
     settings: Settings,
 ) -> Model:
     window, stride = _shape(x, settings)
     sensors = Sensors.fit(x, held, settings.false_alarm_every)
-    given, kept = len(x), excerpt(x, window)
-    x, breaks = x[kept], breaks[kept] | (np.diff(kept, prepend=-1) > 1)
+    given, kept = len(x), excerpt(x, vouched, window)
+    x, breaks = x[kept], breaks[kept] | (np.diff(kept, prepend=-1) != 1)
     x[np.isinf(x)] = np.nan
     intake, rows = Intake.fit(x, breaks, sensors, window, stride)
-    abnormal = abnormal_stretches(rows, max(window // 4, 1))
+    abnormal = abnormal_stretches(rows.residuals, vouched[kept], max(window // 4, 1))
     # What fills a fifth of the reference is no glitch, but how this plant behaves.
     if 0 < sum(end - start for start, end in abnormal) <= len(x) // 5:
         for start, end in abnormal:

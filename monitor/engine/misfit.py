@@ -32,8 +32,8 @@ class Habits:
     def annotate(
         self, event: Event, z: np.ndarray, channels: tuple[str, ...], conditioner: Conditioner
     ) -> Event:
-        """Add to the summary how the reference may not fit. `z` holds the latest rows."""
-        if event.row >= EARLY:
+        """Add to the summary how the reference may not fit. `z` has the latest trusted rows."""
+        if event.row >= EARLY or np.isnan(z).all():
             return event
         at_once = event.start < FIRST_ROWS and event.kind == "anomaly"
         how = self._units(z, channels, conditioner) if at_once else ""
@@ -44,7 +44,7 @@ class Habits:
         return replace(event, summary=f"{event.summary}. The reference may not fit: {how}")
 
     def _units(self, z: np.ndarray, channels: tuple[str, ...], conditioner: Conditioner) -> str:
-        typical = np.median(z, axis=0)
+        typical = np.nan_to_num(np.median(z, axis=0))
         j = int(np.abs(typical).argmax())
         if abs(typical[j]) < 10:
             return ""
@@ -55,7 +55,7 @@ class Habits:
         )
 
     def _recording(self, z: np.ndarray, channels: tuple[str, ...], conditioner: Conditioner) -> str:
-        moving = (self.roughness > 0) & ~conditioner.counter
+        moving = (self.roughness > 0) & ~conditioner.counter & ~np.isnan(z[-1])
         if len(z) < 2 or not moving.any():
             return ""
         names, decimals = np.array(channels)[moving], _decimals(conditioner.in_units(z))

@@ -75,4 +75,5 @@ class Model:
         else:
             verdicts = dict(zip(self.detectors, evidence / self.limits[:, None], strict=True))
             event = self.explainer.explain(row, z, verdicts, self.intake, self.hsic)
-        return self.habits.annotate(event, z, self.channels, self.intake.conditioner)
+        measured = np.where(rows.known[t], z, np.nan)
+        return self.habits.annotate(event, measured, self.channels, self.intake.conditioner)

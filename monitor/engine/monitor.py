@@ -53,8 +53,8 @@ class Monitor:
             window, stride, n_components, gamma, detectors, false_alarm_every,
             for_rows, min_change, subspace_limit, pairs,
         )  # fmt: skip
-        # The values, held marks and breaks that `fit` was given, which `save` stores.
-        self.reference: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+        # The values and the three kinds of mark that `fit` was given, which `save` stores.
+        self.reference: tuple[np.ndarray, ...] | None = None
         self._fitted: Model | None = None
 
     def fit(
@@ -64,12 +64,21 @@ class Monitor:
         *,
         held: np.ndarray | None = None,
         breaks: np.ndarray | None = None,
+        vouched: np.ndarray | None = None,
     ) -> Self:
-        """Learn from normal rows, an array or a frame, and forget all else. NaN is missing."""
+        """Learn from normal rows, an array or a frame, and forget all else. NaN is missing.
+
+        `held` and `breaks` are as for `process`. `vouched` (n,) marks rows that are to be learned
+        as normal however odd they look.
+        """
         x, names = frames.reference_values(reference, channels)
-        held, breaks = _marks(x, held, breaks)
-        self._fitted = learn(x, names, held, breaks, self.settings)
-        self.reference = x.copy(), held.copy(), breaks.copy()
+        marks = (
+            _mark(held, x.shape, "held"),
+            _mark(breaks, x.shape[:1], "breaks"),
+            _mark(vouched, x.shape[:1], "vouched"),
+        )
+        self._fitted = learn(x, names, *marks, self.settings)
+        self.reference = tuple(array.copy() for array in (x, *marks))
         return self
 
     def process(
@@ -82,7 +91,7 @@ class Monitor:
         """
         model = self._model
         x = frames.values(rows, model.channels)
-        held, breaks = _marks(x, held, breaks)
+        held, breaks = _mark(held, x.shape, "held"), _mark(breaks, x.shape[:1], "breaks")
         size = max(PIECE_CELLS // x.shape[1], 256)
         if 0 < len(x) <= size:
             result = model.step(x, held, breaks)
@@ -118,7 +127,8 @@ class Monitor:
             subspace=float(model.subspace.scores[-1]) if model.subspace and whole else np.nan,
             detectors=dict(zip(model.detectors, verdicts[:, -1].tolist(), strict=True)),
             alerts={
-                k: STATES[s] for k, s in zip(KINDS, model.alerts.counters[:, STATE], strict=True)
+                k: STATES[int(s)]
+                for k, s in zip(KINDS, model.alerts.counters[:, STATE], strict=True)
             },
             hsic=np.where(whole, model.hsic.now, np.nan) if model.hsic else nothing,
             usual_hsic=model.hsic.usual if model.hsic else nothing,
@@ -181,12 +191,11 @@ class Monitor:
         return self._fitted
 
 
-def _marks(x: np.ndarray, held: Any, breaks: Any) -> tuple[np.ndarray, np.ndarray]:
-    held = np.zeros(x.shape, bool) if held is None else np.require(held, bool, "CW")
-    breaks = np.zeros(len(x), bool) if breaks is None else np.require(breaks, bool, "CW")
-    if held.shape != x.shape or breaks.shape != x.shape[:1]:
-        raise InputError(f"held must have the shape {x.shape}, and breaks {x.shape[:1]}")
-    return held, breaks
+def _mark(given: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+    marks = np.zeros(shape, bool) if given is None else np.require(given, bool, ("C", "W"))
+    if marks.shape != shape:
+        raise InputError(f"{name} must have the shape {shape}, not {marks.shape}")
+    return marks
 
 
 def _joined(first_row: int, parts: list[Result]) -> Result:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from monitor.engine.compiled import compiled
+from monitor.engine.condition import fences
 from monitor.engine.rows import FLOOR
 
 KNOTS = 17
@@ -28,7 +29,7 @@ def _curve(values: np.ndarray) -> np.ndarray:
         return np.r_[np.arange(KNOTS), np.zeros(KNOTS), np.inf, np.inf, 1, 1, 1]
     reach = -ndtri(min(1.5 / n, 0.02))
     knots = values[(ndtr(np.linspace(-reach, reach, KNOTS)) * n).astype(int)]
-    spread = max(values.clip(knots[0], knots[-1]).std(), FLOOR)
+    spread = max(values.clip(*fences(values)).std(), FLOOR)
     # Tied values share their middle rank, and a narrow gap is never made a wide one.
     ranks = np.searchsorted(values, knots - 1e-9) + np.searchsorted(values, knots + 1e-9)
     steps = np.minimum(np.diff(ndtri(ranks / (2 * n))), np.diff(knots) / spread)

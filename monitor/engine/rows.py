@@ -9,7 +9,7 @@ from monitor.errors import InputError, suggest
 
 FOLDS = 5
 # Nearly exact relations break on rounding, so nothing is trusted below this many deviations.
-FLOOR = 0.05
+FLOOR = 0.03
 
 
 @dataclass(slots=True)
@@ -34,6 +34,11 @@ class Rows:
     def past(self) -> int:
         return len(self.z) - len(self.age)
 
+    @property
+    def usable(self) -> np.ndarray:
+        """(n,): the row holds a measurement."""
+        return np.asarray(self.known.any(axis=1))
+
 
 @dataclass(slots=True)
 class Reference:
@@ -52,8 +57,7 @@ class Reference:
 
     @property
     def usable(self) -> np.ndarray:
-        """(n,): the row holds a measurement."""
-        return self.rows.known.any(axis=1)
+        return self.rows.usable
 
 
 def folds(usable: np.ndarray) -> Iterator[slice]:

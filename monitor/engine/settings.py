@@ -48,7 +48,9 @@ class Settings:
     def _check_numbers(self) -> None:
         for name, (low, high) in _WHOLE_NUMBERS.items():
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and low <= value <= high):
+            if value is not None and not (
+                isinstance(value, Integral) and low <= int(value) <= high
+            ):
                 raise InputError(
                     f"{name} must be a whole number from {low} to {high:,}, not {value!r}"
                 )

@@ -12,10 +12,10 @@ import numpy as np
 
 from monitor.engine.compiled import compiled
 
-# Twice the median rule's γ for uniform ranks: the finer kernel sees shapes such as |x| = |y|,
-# which the coarser one missed, and is swayed less by chance correlation.
-GAMMA = 23.3
-FEATURES = 7
+# Half as much again as the median rule gives for uniform ranks. The finer kernel sees shapes such
+# as |x| = |y| sooner; a still finer one would need more features.
+GAMMA = 17.5
+FEATURES = 8
 LEVELS = 256
 # Rounding builds up in the running sums, so they are rebuilt after this many strides.
 REBUILD_EVERY = 64
@@ -27,11 +27,13 @@ CELLS = 2048
 
 @cache
 def _feature_table() -> np.ndarray:
+    """The kernel's leading eigenfunctions, weighted to the ends, where windows crowd together."""
     grid = np.linspace(0, 1, LEVELS)
-    gram = np.exp(-GAMMA * (grid[:, None] - grid) ** 2)
-    gram -= gram.mean(axis=0)
-    values, vectors = np.linalg.eigh(gram - gram.mean(axis=1, keepdims=True))
-    table = (vectors * np.sqrt(values.clip(0)))[:, -FEATURES:]
+    weights = (grid * (1 - grid) + 0.002) ** -1.5
+    centring, roots = np.eye(LEVELS) - weights / weights.sum(), np.sqrt(weights)[:, None]
+    gram = centring @ np.exp(-GAMMA * (grid[:, None] - grid) ** 2) @ centring.T
+    values, vectors = np.linalg.eigh(roots * gram * roots.T)
+    table = vectors[:, -FEATURES:] * np.sqrt(values[-FEATURES:]) / roots
     return np.ascontiguousarray(table * np.sign(table[0]), np.float32)
 
 
@@ -66,7 +68,7 @@ class SlidingHsic:
         return np.ascontiguousarray(self.ranks.take(cells))
 
     def slide(self, z: np.ndarray, ends: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-        """Return (windows, pairs), NaN where a channel is flat. `z` reaches back to rows leaving."""
+        """Return (windows, pairs), NaN where a channel is flat. `z` holds the leaving rows too."""
         return _slide(
             self.levels(z), ends, fresh, self.window, _feature_table(),
             self.products, self.sums, self.strides,

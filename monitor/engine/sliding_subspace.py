@@ -47,7 +47,7 @@ class SlidingSubspace:
         )
 
     def cosines(self, x: np.ndarray, ends: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-        """Return each window's squared cosines, rising. It ends at x[end], with `fresh` new rows."""
+        """Each window's squared cosines, rising. A window ends at x[end], with `fresh` new rows."""
         if not self.basis.size:
             return np.full((len(ends), 1), np.nan)
         omegas = _slide(

@@ -1,4 +1,4 @@
-"""The engine's version: fitted arrays and checkpoints are valid only for the code that made them."""
+"""The engine's version. Fitted arrays and checkpoints suit only the code that made them."""
 
 from hashlib import sha256
 from pathlib import Path

@@ -43,7 +43,7 @@ class _Principal:
 
     def judge(self, rows: Rows, out: np.ndarray) -> None:
         evidence = np.empty((len(out), 2))
-        distances = _distances(self.scorer, rows.z[rows.past :], rows.known.any(axis=1))
+        distances = _distances(self.scorer, rows.z[rows.past :], rows.usable)
         self.charts.judge(distances, self.limit, evidence)
         out[:, :-1], out[:, -1] = 0, evidence[:, -1]
 
