@@ -11,7 +11,7 @@ TAIL, WIDEST = 1e-4, 12.0
 # A limit rests on this many peaks, and is extrapolated as warily as if there were half as many.
 PEAKS = 20
 # No peak counts for more than this many times the middle one of them.
-FREAK = 3
+FREAK = 4
 
 
 def effective_rows(x: np.ndarray) -> np.ndarray:

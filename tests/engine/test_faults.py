@@ -8,7 +8,15 @@ import pytest
 import monitor
 from monitor.engine.settings import DETECTORS
 from tests.engine.drive import (
-    FLOW, INLET, LEAD, LEARN, PRESSURE, VIBRATION, VOLTAGE, fired, fitted,
+    FLOW,
+    INLET,
+    LEAD,
+    LEARN,
+    PRESSURE,
+    VIBRATION,
+    VOLTAGE,
+    fired,
+    fitted,
 )  # fmt: skip
 from tests.plants import CHANNELS, pump, wander
 
