@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from monitor.cli.labels import Labels
 from monitor.cli.plan import Plan
 from monitor.cli.results import Results
 from monitor.errors import InputError, suggest
@@ -13,8 +16,8 @@ from monitor.stream.log import Data, End, Entry
 from monitor.stream.outputs import Alert
 from monitor.stream.rows import Readings, Rows
 from monitor.stream.runner import Runner
+from monitor.web.report import MOST_INCIDENTS, Chapter
 
-MOST_INCIDENTS_KEPT = 200
 # One reading can fill many rows of a grid, so readings go in by the handful.
 _READINGS_PER_STEP = 4096
 
@@ -31,6 +34,8 @@ class Trial:
     # The first incidents by id, each in its latest state.
     alerts: dict[str, Alert] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    labels: Labels | None = None
+    chapter: Chapter | None = None
 
 
 class Backtest:
@@ -40,12 +45,16 @@ class Backtest:
         self.trials: dict[str, Trial] = {}
         self._plan, self._references, self._results = plan, references, results
 
-    def feed(self, key: str, batch: Rows | Readings) -> None:
+    def feed(self, key: str, batch: Rows | Readings, labels: np.ndarray | None) -> None:
         """Scan the next batch. `key` names the machine, and is empty if the file is not split."""
         if key not in self.trials:
-            self.trials[key] = Trial(Runner(key or self._plan.name, self._plan.settings))
+            trial = self.trials[key] = Trial(Runner(key or self._plan.name, self._plan.settings))
+            trial.labels = None if labels is None else Labels()
+            trial.chapter = Chapter(trial.alerts) if self._results.report else None
             if self._references is not None:
                 self._teach(key, self._references, batch)
+        if (known := self.trials[key].labels) and labels is not None:
+            known.read(labels, batch.times)
         for part in _parts(batch):
             self._step(key, Data(part, recorded=True))
 
@@ -98,9 +107,13 @@ class Backtest:
             self._results.write_scores(key, verdicts)
         for alert in out.alerts:
             trial.incidents += alert.state == "firing"
-            if alert.id in trial.alerts or len(trial.alerts) < MOST_INCIDENTS_KEPT:
+            if alert.id in trial.alerts or len(trial.alerts) < MOST_INCIDENTS:
                 trial.alerts[alert.id] = alert
             self._results.write_alert(alert)
+        if trial.labels:
+            trial.labels.hear(out)
+        if trial.chapter:
+            trial.chapter.add(out, trial.runner.model)
         if trial.runner.failure:
             self._fail(key, f"cannot learn from the reference: {trial.runner.failure}")
         elif out.fit:

@@ -31,10 +31,12 @@ def show_findings(understood: Mapping[str, list[str]], trials: Iterable[Trial], 
         share = f", {trial.in_alarm / trial.scored:.1%} of them in alarm" if trial.in_alarm else ""
         show_section(
             f"{trial.runner.name}: {verdict} in {count(trial.scored, 'row')}{share}",
-            [*_reference(status), *_feed(status), *trial.notices],
+            [*_reference(status), *irregular(status), *trial.notices],
         )
         if trial.alerts:
             _show_incidents(trial, status, zone)
+        if trial.labels:
+            show_section("Against the labels", trial.labels.lines())
 
 
 def _reference(status: StreamStatus) -> Iterator[str]:
@@ -55,7 +57,7 @@ def _reference(status: StreamStatus) -> Iterator[str]:
     yield from report.notes
 
 
-def _feed(status: StreamStatus) -> Iterator[str]:
+def irregular(status: StreamStatus) -> Iterator[str]:
     counts = [(status.counters[name], text) for name, text in _IRREGULAR.items()]
     if found := [f"{text}: {number:,}" for number, text in counts if number]:
         yield f"Irregular input: {'; '.join(found)}."

@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from monitor.cli.plan import Plan
 from monitor.feeds.batches import select
 from monitor.feeds.payloads.tables import groups, has_column, open_split, read_file
@@ -29,13 +31,16 @@ def split_column(plan: Plan) -> str | None:
 
 
 def open_data(plan: Plan, column: str | None) -> AbstractContextManager[Table]:
-    return open_split(plan.file, plan.read, column)
+    return open_split(plan.file, plan.read, column, plan.labels)
 
 
-def by_machine(batch: Any, column: str | None) -> Iterator[tuple[str, Rows | Readings]]:
+def by_machine(
+    batch: Any, column: str | None, labels: str | None
+) -> Iterator[tuple[str, Rows | Readings, np.ndarray | None]]:
     """Divide a batch of a table, or of a source's past, which is divided already."""
+    marks = batch.extra[labels] if labels else None
     if column is None:
-        yield batch.stream, batch.data
+        yield batch.stream, batch.data, marks
         return
     for key, rows in groups(batch.extra[column]):
-        yield key or "(no name)", select(batch.data, rows)
+        yield key or "(no name)", select(batch.data, rows), None if marks is None else marks[rows]

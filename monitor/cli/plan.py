@@ -1,7 +1,7 @@
 """What a scan is to do, from its flags and perhaps a configuration."""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -27,6 +27,18 @@ class Plan:
     # The column that names the machine: the user's, and the one that the live source splits by.
     split: str | None = None
     source_split: str | None = None
+    # The column that marks known incidents.
+    labels: str | None = None
+
+    def labelled_by(self, column: str) -> "Plan":
+        """The labels must not be a channel, in the data or in the reference."""
+        if self.past:
+            raise InputError("--labels names a column of a FILE")
+        read, read_reference = (
+            msgspec.structs.replace(old, ignore=(*old.ignore, column))
+            for old in (self.read, self.read_reference)
+        )
+        return replace(self, read=read, read_reference=read_reference, labels=column)
 
 
 def make_plan(args: argparse.Namespace) -> Plan:

@@ -1,4 +1,4 @@
-"""The files that a scan writes as it goes: `--scores` and `--alerts`."""
+"""The files that a scan writes: `--scores`, `--alerts` and `--report`."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -17,13 +17,17 @@ class Results:
     """Each file is opened at its first line, so that bad input spoils no earlier result."""
 
     def __init__(
-        self, scores: Path | None, alerts: Path | None, inputs: Iterable[str | Path | None]
+        self,
+        scores: Path | None,
+        alerts: Path | None,
+        report: Path | None,
+        inputs: Iterable[str | Path | None],
     ) -> None:
-        self._scores, self._alerts = scores, alerts
+        self._scores, self._alerts, self.report = scores, alerts, report
         self._files: dict[Path, BinaryIO] = {}
         self._stack = ExitStack()
         taken = {Path(path).resolve() for path in inputs if path}
-        for path in filter(None, (scores, alerts)):
+        for path in filter(None, (scores, alerts, report)):
             if path.resolve() in taken:
                 raise InputError(f"cannot write {path}: this scan already uses that file")
             if not path.parent.is_dir():
@@ -61,6 +65,10 @@ class Results:
     def write_alert(self, alert: Alert) -> None:
         if self._alerts:
             self._open(self._alerts).write(msgspec.json.encode(alert.to_json()) + b"\n")
+
+    def write_report(self, html: str) -> None:
+        if self.report:
+            self._open(self.report).write(html.encode())
 
     def _open(self, path: Path) -> BinaryIO:
         if path not in self._files:

@@ -32,6 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument_group("results").add_argument
     flag("--scores", type=Path, metavar="OUT.csv", help="write each row's verdict")
     flag("--alerts", type=Path, metavar="OUT.jsonl", help="write each alert, firing and resolved")
+    flag("--report", type=Path, metavar="OUT.html", help="write a page with plots, in one file")
+    flag("--labels", metavar="COLUMN", help="count the incidents that this column marks")
 
     add_tuning_flags(parser)
     add_reading_flags(parser)
@@ -68,10 +70,12 @@ def run(args: argparse.Namespace) -> None:
     from monitor.cli.findings import show_findings
     from monitor.cli.machines import by_machine, load_references, open_data, split_column
     from monitor.cli.plan import make_plan
+    from monitor.cli.report import as_html
     from monitor.cli.results import Results
     from monitor.service.references import read_model
 
     plan = make_plan(args)
+    plan = plan.labelled_by(args.labels) if args.labels else plan
     understood, references = {}, None
     if path := plan.settings.reference.file:
         references, summary = load_references(plan, path)
@@ -81,13 +85,15 @@ def run(args: argparse.Namespace) -> None:
         understood["Reference"] = references.summary
     column = split_column(plan)
     with (
-        Results(args.scores, args.alerts, inputs=[plan.file, path, args.config]) as results,
+        Results(args.scores, args.alerts, args.report, [plan.file, path, args.config]) as results,
         plan.past or open_data(plan, column) as table,
     ):
         backtest = Backtest(plan, references, results)
         for batch in progress(table, "Scanning"):
-            for key, data in by_machine(batch, column):
-                backtest.feed(key, data)
+            for key, data, labels in by_machine(batch, column, plan.labels):
+                backtest.feed(key, data, labels)
         backtest.finish()
-    understood["Data"] = table.summary.lines()
+        understood["Data"] = table.summary.lines()
+        if args.report:
+            results.write_report(as_html(understood, backtest.trials.values(), plan.read.timezone))
     show_findings(understood, backtest.trials.values(), plan.read.timezone)

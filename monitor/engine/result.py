@@ -70,7 +70,9 @@ class Result:
     alarm: np.ndarray
     events: list[Event]
     windows: Windows
+    # The rows as they were given, and the monitor that judged them.
     source: Any = field(default=None, repr=False)
+    monitor: Any = field(default=None, repr=False)
 
     def to_frame(self) -> Any:
         """Score, alarm and the latest a(D, D′) for each row, on the processed frame's own times."""

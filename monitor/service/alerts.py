@@ -67,6 +67,14 @@ class Alerts:
             del self._resolved[oldest.alert.id]
             self._store.write("DELETE FROM alert WHERE id = ?", oldest.alert.id)
 
+    def save_scene(self, alert_id: str, scene: bytes) -> None:
+        """Keep, for as long as the alert, what the page plots of it."""
+        self._store.write("UPDATE alert SET evidence = ? WHERE id = ?", scene, alert_id)
+
+    def scene(self, alert_id: str) -> bytes | None:
+        found = self._store.read("SELECT evidence FROM alert WHERE id = ?", alert_id)
+        return found[0][0] if found else None
+
     def firing(self) -> list[Notice]:
         return list(self._firing.values())
 

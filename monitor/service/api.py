@@ -11,7 +11,7 @@ from monitor.service.fleet import Fleet
 from monitor.service.metrics import Scrape
 from monitor.service.server import reply
 from monitor.service.stream import Stream
-from monitor.stream.durations import SECOND, format_time
+from monitor.web.views import summary
 
 
 class Views:
@@ -20,7 +20,6 @@ class Views:
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.get("/", self.index),
             web.get("/metrics", self.metrics),
             web.get("/-/healthy", self.ok),
             web.get("/-/ready", self.ok),
@@ -28,14 +27,6 @@ class Views:
             web.get("/api/v1/sources", self.sources),
             web.get("/api/v1/alerts", self.alerts),
         ]
-
-    async def index(self, request: web.Request) -> web.Response:
-        lines = ["omega-monitor", ""]
-        for record in self._records():
-            lines.append(": ".join(filter(None, map(record.get, ("name", "state", "reason")))))
-            lines += [f"  FIRING {alert['kind']}: {alert['summary']}" for alert in record["firing"]]
-        lines += ["", "See /metrics, /api/v1/streams, /api/v1/sources and /api/v1/alerts.", ""]
-        return web.Response(text="\n".join(lines))
 
     async def ok(self, request: web.Request) -> web.Response:
         return web.Response(text="OK\n")
@@ -45,7 +36,7 @@ class Views:
         return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def streams(self, request: web.Request) -> web.Response:
-        return reply(self._records())
+        return reply([describe(f, s) for f in self._feeds.values() for s in f.streams.values()])
 
     async def sources(self, request: web.Request) -> web.Response:
         return reply([_source(feed) for feed in self._feeds.values()])
@@ -54,31 +45,14 @@ class Views:
         alerts = self._fleet.alerts.all()
         return reply(await asyncio.to_thread(lambda: [alert.to_json() for alert in alerts]))
 
-    def _records(self) -> list[dict[str, Any]]:
-        return [_stream(f, stream) for f in self._feeds.values() for stream in f.streams.values()]
 
-
-def _stream(feed: Feed, stream: Stream) -> dict[str, Any]:
+def describe(feed: Feed, stream: Stream) -> dict[str, Any]:
     status = feed.status(stream)
-    return {
-        "name": stream.name,
+    return summary(stream.name, status) | {
         "source": feed.name,
         "labels": stream.labels,
-        "state": status.state,
-        "reason": status.reason,
-        "progress": float(status.progress),
-        "rows": status.rows,
         "backlog": stream.queued_rows + status.waiting,
-        "score": float(status.engine.score) if status.engine else None,
-        "firing": [alert.to_json() for alert in status.firing],
-        "channels": status.channels,
-        "new_channels": status.new_channels,
-        "interval_seconds": status.interval and status.interval / SECOND,
-        "last_time": None if status.last_time is None else format_time(status.last_time),
-        "last_arrival": format_time(status.last_arrival) if status.last_arrival else None,
         "irregular": status.counters | {"duplicate": stream.duplicates},
-        "false_alarm_every": status.false_alarm_every,
-        "reference": status.report,
     }
 
 

@@ -18,6 +18,7 @@ from monitor.service.config import Config, load
 from monitor.service.feed import Feed
 from monitor.service.fleet import Fleet
 from monitor.service.ingest import Ingest
+from monitor.service.page import Page
 from monitor.service.references import References, read_references
 from monitor.service.server import bind, serve
 from monitor.service.store import Store
@@ -136,6 +137,7 @@ async def serving(config: Config) -> AsyncIterator[Daemon]:
         for chore in (daemon.keep_time(), daemon.keep_house(), daemon.follow_hangups()):
             stack.callback(asyncio.create_task(chore).cancel)
         routes = Ingest(feeds).routes() + Views(feeds, fleet).routes()
+        routes += Page(feeds, fleet).routes()
         daemon.url = await stack.enter_async_context(serve(listener, routes, config.access))
         log.info("listening on %s", daemon.url)
         yield daemon

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -21,8 +22,10 @@ from monitor.stream.progress import Progress
 from monitor.stream.rows import Rows
 from monitor.stream.runner import Runner
 from monitor.stream.settings import StreamSettings
+from monitor.web import recorder
+from monitor.web.recorder import Recorder
 
-_SOURCES = sorted(Path(runner.__file__).parent.glob("*.py"))
+_SOURCES = [*sorted(Path(runner.__file__).parent.glob("*.py")), Path(recorder.__file__)]
 # A snapshot depends on the runner's code as well as on the engine's.
 CODE = VERSION + sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:16]
 
@@ -52,6 +55,8 @@ class Step:
     outputs: Outputs
     status: StreamStatus
     checkpoint: Checkpoint | None
+    # What the page plots of an incident, by its alert's id.
+    scenes: dict[str, bytes]
 
 
 class Scorer:
@@ -59,11 +64,13 @@ class Scorer:
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self._runner = recipe, Runner(recipe.name, recipe.settings)
+        self.recorder = Recorder()
 
     def start(self, checkpoint: Checkpoint, firing: list[Alert]) -> Step:
         recipe = self._recipe
         if checkpoint.cache:
-            self._runner = Runner.restore(recipe.name, recipe.settings, unpack(checkpoint.cache))
+            snapshot, self.recorder = unpack(checkpoint.cache, tuple[Any, Recorder])
+            self._runner = Runner.restore(recipe.name, recipe.settings, snapshot)
             return self._report(Outputs(fit=self._runner.fit_request), save=False)
         progress = unpack(checkpoint.progress, Progress)
         reference, news = self._choose(progress, checkpoint.reference)
@@ -81,17 +88,18 @@ class Scorer:
 
     def _report(self, out: Outputs, save: bool) -> Step:
         recipe, checkpoint = self._recipe, None
+        scenes = self.recorder.add(out, self._runner.model)
         if save or out.alerts or out.reference:
             progress = replace(self._runner.progress(), origin=recipe.origin)
             checkpoint = Checkpoint(
                 pack(progress),
                 recipe.tag,
-                pack(self._runner.snapshot()),
+                pack((self._runner.snapshot(), self.recorder)),
                 pack(out.reference) if out.reference else None,
                 progress.version,
                 f"read from {path}" if (path := recipe.settings.reference.path) else "learned",
             )
-        return Step(out, self._runner.status(), checkpoint)
+        return Step(out, self._runner.status(), checkpoint, scenes)
 
     def _choose(
         self, progress: Progress, stored: bytes | None

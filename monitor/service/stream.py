@@ -6,6 +6,7 @@ import time
 from collections import deque
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from monitor.engine.packing import unpack
 from monitor.feeds.batches import select
@@ -62,6 +63,7 @@ class Stream:
         self._saved_at = time.monotonic()
         self._appended = asyncio.Event()
         self._fit: asyncio.Task[Swap | FitFailed] | None = None
+        self._scorer: Scorer | None = None
         self._closing = False
         self._task = asyncio.create_task(self._supervise(self._load()))
 
@@ -82,6 +84,10 @@ class Stream:
                 self._enqueue(self._logged, part)
         elif not (isinstance(entry, Tick) and (self.broken or self._saturated)):
             self._enqueue(0, entry)
+
+    async def history(self) -> dict[str, Any] | None:
+        """Return the recent rows, thinned for plotting."""
+        return await self._workers.score(self._scorer.recorder.history) if self._scorer else None
 
     async def close(self) -> None:
         """Stop at a checkpoint. What is not yet scored stays in the stored log."""
@@ -159,7 +165,7 @@ class Stream:
         return self.journal.checkpoint(mark, self._recipe.tag if use_cache else None)
 
     async def _work(self, checkpoint: Checkpoint) -> None:
-        scorer = Scorer(self._recipe)
+        scorer = self._scorer = Scorer(self._recipe)
         self._saved_weight = len(checkpoint.cache) // 8
         self._publish(await self._workers.score(partial(scorer.start, checkpoint, self._firing())))
         del checkpoint
@@ -217,6 +223,8 @@ class Stream:
             log.info("%s: %s", self.name, ": ".join(filter(None, [status.state, status.reason])))
         for alert in outputs.alerts:
             self._alerts.record(alert, self._alert_labels)
+        for alert_id, scene in step.scenes.items():
+            self._alerts.save_scene(alert_id, scene)
         if saved := step.checkpoint:
             mark = Mark(self._applied, self._logged, self.repeats.trimmed(), saved.progress)
             self.journal.save(mark, saved)

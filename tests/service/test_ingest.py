@@ -42,7 +42,7 @@ def test_a_fault_fires_and_resolves_one_alert_that_names_the_sensor(server):
     assert server.metric("omega_anomaly_score", stream="pump") > 1
     assert 0 <= server.metric("omega_subspace_score", stream="pump") <= 1
     assert "pump: anomaly alert FIRING" in server.log
-    assert "FIRING anomaly" in server.get("/")
+    assert server.stream("pump")["firing"] == [alert]
     assert server.metric("omega_blame_ratio", stream="pump", channel="flow") > 0.5
 
     server.post("pump", pump_rows(1000, 1000))

@@ -34,10 +34,10 @@ def has_column(path: str, settings: ReadSettings, name: str) -> bool:
 
 
 def open_split(
-    path: str, settings: ReadSettings, split: str | None
+    path: str, settings: ReadSettings, split: str | None, labels: str | None = None
 ) -> AbstractContextManager[Table]:
     """Open a table whose `split` column, if it is named, is no channel but comes as an extra."""
-    return open_table(path, _without(settings, split), [split] if split else [])
+    return open_table(path, _without(settings, split), [*filter(None, (split, labels))])
 
 
 def groups(keys: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,0 +1,1 @@
+"""The views that the status page, the report and the notebook share."""

@@ -1,0 +1,163 @@
+"""What the views plot, in bounded memory: a thinned history, and a scene for each incident."""
+
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from monitor.stream.block import Block
+from monitor.stream.outputs import Alert, Outputs, Verdicts
+
+if TYPE_CHECKING:
+    from monitor.engine.monitor import Monitor
+
+# The columns of a table of rows. X is the time in seconds, or else the row.
+ROW, X, SCORE, SUBSPACE, VALUES = range(5)
+# A scene has this many rows before the onset and after the alert, if RECENT rows can hold them.
+MARGIN, RECENT = 200, 600
+SCENE_CHANNELS, SCENE_PAIRS, REFERENCE_SAMPLE = 6, 3, 300
+_STEPS_PER_FOLD = 64
+
+
+class Trace(msgspec.Struct):
+    """The least and the greatest value in each run of `size` rows, so that no spike is lost."""
+
+    low: np.ndarray
+    high: np.ndarray
+    size: int = 1
+    rows: int = 0
+
+    def add(self, table: np.ndarray, points: int, coarsest: int | None) -> None:
+        """Thin to stay within `points`; once runs are of the `coarsest` size, forget instead."""
+        while self.rows + len(table) > points * self.size and self.size != coarsest:
+            self.halve()
+        starts = np.union1d(0, np.arange(-self.rows % self.size, len(table), self.size))
+        low, high = np.fmin.reduceat(table, starts), np.fmax.reduceat(table, starts)
+        whole = len(self.low)
+        if self.rows % self.size:
+            whole -= 1
+            low[0], high[0] = np.fmin(low[0], self.low[-1]), np.fmax(high[0], self.high[-1])
+        self.low = np.vstack([self.low[:whole], low])[-points:].copy()
+        self.high = np.vstack([self.high[:whole], high])[-points:].copy()
+        self.rows += len(table)
+
+    def halve(self) -> None:
+        starts = np.arange(0, len(self.low), 2)
+        self.low = np.fmin.reduceat(self.low, starts)
+        self.high = np.fmax.reduceat(self.high, starts)
+        self.size *= 2
+
+
+class Recorder(msgspec.Struct):
+    """Follows one runner's outputs. The defaults suit a live stream: its last 65,536 rows."""
+
+    points: int = 512
+    coarsest: int | None = 128
+    channels: tuple[str, ...] = ()
+    timed: bool = False
+    trace: Trace | None = None
+    recent: np.ndarray = msgspec.field(default_factory=lambda: np.empty((0, VALUES)))
+    pending: list[np.ndarray] = []
+    reference: Block | None = None
+    # The alerts whose scenes still lack rows.
+    filming: list[Alert] = []
+
+    def add(self, out: Outputs, model: "Monitor | None") -> dict[str, bytes]:
+        """Return the scenes that are new or have grown, as JSON, by alert id."""
+        if normal := out.reference or out.fit:
+            self.sample(normal.channels, normal.values)
+            # A scene shows what the model that raised its alert expected.
+            self.filming = []
+        if not (model and out.verdicts):
+            return {}
+        if model.channels != self.channels:
+            self.channels, self.trace, self.pending = model.channels, None, []
+            self.recent = np.empty((0, VALUES + len(self.channels)))
+        self.timed = out.verdicts[-1].times is not None
+        self.pending += [_table(v) for v in out.verdicts if v.values.shape[1] == len(self.channels)]
+        self.filming += [a for a in out.alerts if a.state == "firing" and a.kind != "stale"]
+        due = len(self.pending) >= _STEPS_PER_FOLD or sum(map(len, self.pending)) >= MARGIN
+        if not (due or self.filming):
+            return {}
+        rows = self._fold()
+        scenes = {a.id: msgspec.json.encode(self._scene(a, rows, model)) for a in self.filming}
+        self.filming = [alert for alert in self.filming if rows[-1, ROW] < alert.row + MARGIN]
+        return scenes
+
+    def sample(self, channels: tuple[str, ...], reference: np.ndarray) -> None:
+        """Keep some rows of the reference, for the scatter plots."""
+        count = min(len(reference), REFERENCE_SAMPLE)
+        rows = np.random.default_rng(0).choice(len(reference), count, replace=False)
+        self.reference = Block(channels, reference[rows])
+
+    def history(self) -> dict[str, Any] | None:
+        """Each series is a list of values or, once it is thinned, its lows and its highs."""
+        self._fold()
+        if (trace := self.trace) is None:
+            return None
+        edges = [trace.low, trace.high] if trace.size > 1 else [trace.low]
+        score, subspace, *values = (
+            [_short(edge[:, column]) for edge in edges]
+            for column in range(SCORE, trace.low.shape[1])
+        )
+        return {
+            "timed": self.timed,
+            "rows_per_point": trace.size,
+            "x": np.maximum.accumulate(trace.low[:, X]).tolist(),
+            "end": float(trace.high[:, X].max()),
+            "score": score,
+            "subspace": subspace,
+            "channels": list(zip(self.channels, values, strict=True)),
+        }
+
+    def _fold(self) -> np.ndarray:
+        """Move the pending rows into the trace, and return them after the recent ones."""
+        rows, known = np.vstack([self.recent, *self.pending]), len(self.recent)
+        if len(rows) > known:
+            self.trace = self.trace or Trace(rows[:0], rows[:0])
+            self.trace.add(rows[known:], self.points, self.coarsest)
+        self.recent, self.pending = rows[-RECENT:].copy(), []
+        return rows
+
+    def _scene(self, alert: Alert, rows: np.ndarray, model: "Monitor") -> dict[str, Any]:
+        first = max(alert.onset_row - MARGIN, alert.row + MARGIN - RECENT)
+        rows = rows[slice(*np.searchsorted(rows[:, ROW], [first, alert.row + MARGIN]))]
+        observed, expected = model.expected(rows[:, VALUES:])
+        at = {name: column for column, name in enumerate(self.channels)}
+        during = (rows[:, ROW] >= alert.onset_row) & (rows[:, SCORE] >= 1)
+        after = Block(self.channels, rows[during | (rows[:, ROW] == alert.row), VALUES:])
+        return {
+            "timed": self.timed,
+            "x": np.maximum.accumulate(rows[:, X]).tolist(),
+            "score": [_short(rows[:, SCORE])],
+            "channels": [
+                [name, _short(observed[:, at[name]]), _short(expected[:, at[name]])]
+                for name in alert.channels[:SCENE_CHANNELS]
+                if name in at
+            ],
+            "pairs": [
+                [[_short(v) for v in side.onto(pair).values.T] for side in (self.reference, after)]
+                for pair in alert.pairs[:SCENE_PAIRS]
+                if self.reference is not None
+            ],
+        }
+
+
+def _table(verdicts: Verdicts) -> np.ndarray:
+    table = np.full((len(verdicts.score), VALUES + verdicts.values.shape[1]), np.nan)
+    table[:, ROW] = verdicts.first_row + np.arange(len(table))
+    table[:, X] = table[:, ROW] if verdicts.times is None else verdicts.times / 1e9
+    # JSON has no infinity.
+    table[:, SCORE] = np.minimum(verdicts.score, 1e12)
+    table[verdicts.window_rows - verdicts.first_row, SUBSPACE] = verdicts.subspace
+    table[:, VALUES:] = verdicts.values
+    return table
+
+
+def _short(values: np.ndarray) -> list[float]:
+    """Round to a thousandth of the usual spread, which a plot cannot tell from exact."""
+    known = np.unique(values[np.isfinite(values)])
+    spread = known[3 * len(known) // 4] - known[len(known) // 4] if len(known) > 3 else 0
+    if 1e-12 < spread < 1e12:
+        values = values.round(3 - int(np.floor(np.log10(spread))))
+    return values.tolist()
