@@ -23,7 +23,7 @@ QUIET, PENDING, FIRING = range(3)
 # that it needs; and the rows of this incident that were not plainly faulty.
 STATE, WAITED, CALM, GAP, HOLD, DOUBT = range(6)
 # A score of HEALTHY or less is a whole row of calm, and one of PLAIN or more leaves no doubt.
-HEALTHY, RELEASE, PLAIN = 0.4, 0.8, 1.3
+HEALTHY, RELEASE, PLAIN = 0.55, 0.8, 1.3
 SHORTEST_HOLD, WINDOW_HOLD, LONGEST_HOLD = 2, 24, 64
 DOUBT_PER_ROW = 24
 # An alert that returns within this many rows is the same incident.
