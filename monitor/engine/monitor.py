@@ -98,7 +98,7 @@ class Monitor:
         else:
             first, cuts = model.rows, (slice(i, i + size) for i in range(0, len(x), size))
             result = _joined(first, [model.step(x[cut], held[cut], breaks[cut]) for cut in cuts])
-        result.source = None if x is rows else rows
+        result.source, result.monitor = rows, self
         return result
 
     def peek(self, row: Any) -> float:

@@ -124,8 +124,9 @@ class Recorder(msgspec.Struct):
         rows = rows[slice(*np.searchsorted(rows[:, ROW], [first, alert.row + MARGIN]))]
         observed, expected = model.expected(rows[:, VALUES:])
         at = {name: column for column, name in enumerate(self.channels)}
-        during = (rows[:, ROW] >= alert.onset_row) & (rows[:, SCORE] >= 1)
-        after = Block(self.channels, rows[during | (rows[:, ROW] == alert.row), VALUES:])
+        last = rows[rows[:, SCORE] >= 1, ROW].max(initial=alert.row)
+        during = (rows[:, ROW] >= alert.onset_row) & (rows[:, ROW] <= last)
+        after = Block(self.channels, rows[during, VALUES:])
         return {
             "timed": self.timed,
             "x": np.maximum.accumulate(rows[:, X]).tolist(),

@@ -36,10 +36,10 @@ const axis = (label, more) => ({
   label, font: FONT, labelFont: FONT, labelSize: 16, stroke: colour("quiet"), gap: 3,
   grid: { stroke: colour("grid"), width: 1 }, ticks: { show: false }, ...more,
 });
-const tick = (value) =>
-  Math.abs(value) >= 1e7 ? value.toExponential(2) : String(+value.toPrecision(7));
-const valueAxis = (label, more) =>
-  axis(label, { size: 50, space: 20, values: (u, ticks) => ticks.map(tick), ...more });
+const valueAxis = (label, more) => axis(label, {
+  space: 20, values: (u, ticks) => ticks.map((value) => String(+value.toPrecision(14))),
+  size: (u, texts) => Math.max(44, ...(texts ?? []).map((text) => 6 + 7 * text.length)), ...more,
+});
 
 function timeAxis({ timed, x: times }) {
   const day = (x) => stamp(x).slice(0, 10), oneDay = timed && day(times[0]) === day(times.at(-1));
@@ -51,8 +51,9 @@ function timeAxis({ timed, x: times }) {
   };
   const values = (u, ticks, _, __, step) =>
     ticks.map((x, i) => (timed ? text(x, step, ticks[i - 1]) : x % 1 ? "" : whole(x)));
+  const space = (u, _, low, high) => (!timed ? 56 : high - low < 20 ? 110 : 72);
   const label = timed ? `Time${oneDay ? ` on ${day(times[0])}` : ""} (${zone})` : "Row";
-  return axis(label, { size: timed && !oneDay ? 32 : 18, space: timed ? 72 : 56, values });
+  return axis(label, { size: timed && !oneDay ? 32 : 18, space, values });
 }
 
 /** Break the lines where the data has a hole: returns the index of each point, or -1 for a break. */
@@ -73,7 +74,7 @@ function annotate(u, { shaded = [], labelled = [], onset }, limit) {
   const rule = (ink, text, x0, y0, x1, y1, textY) => {
     ctx.strokeStyle = ctx.fillStyle = colour(ink);
     ctx.stroke(new Path2D(`M${x0} ${y0}L${x1} ${y1}`));
-    ctx.fillText(text, x0 + 4 * px, textY);
+    ctx.fillText(text, x0 + (x0 === x1 ? -ctx.measureText(text).width - 4 * px : 4 * px), textY);
   };
   ctx.save();
   ctx.clip(new Path2D(`M${left} ${top}h${width}v${height}h${-width}z`));
@@ -81,7 +82,7 @@ function annotate(u, { shaded = [], labelled = [], onset }, limit) {
   if (limit) labelled.forEach((range) => bar("ink", range, top + height - 4 * px, 4 * px));
   Object.assign(ctx, { font: FONT.replace("11", 11 * px), textAlign: "left", textBaseline: "bottom", lineWidth: px });
   ctx.setLineDash([4 * px, 3 * px]);
-  if (onset != null) rule("quiet", "start", at(onset), top, at(onset), top + height, top + 17 * px);
+  if (onset != null) rule("quiet", "start", at(onset), top, at(onset), top + height, top + 13 * px);
   const y = u.valToPos(1, "y", true);
   if (limit) rule("bad", "limit", left, y, left + width, y, y - 2 * px);
   ctx.restore();
@@ -162,7 +163,7 @@ function scatter([a, b], clouds, note) {
   const options = {
     series: [{}, { paths: () => null, points: { show: false } }], cursor: { show: false }, padding: [8, 24, 0, 0],
     scales: { x: { time: false, range: range(0) }, y: { range: range(1) } },
-    axes: [valueAxis(a, { size: 20, space: 60 }), valueAxis(b)], hooks: { draw: [draw] },
+    axes: [valueAxis(a, { size: 20, space: 70 }), valueAxis(b)], hooks: { draw: [draw] },
   };
   const title = `${a} and ${b}`;
   return h("figure", h("figcaption", h("b", title), h("span.quiet", note)), plot(title, 270, options, [[0, 1], [0, 1]]));

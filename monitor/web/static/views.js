@@ -177,13 +177,13 @@ function sceneCards(alert) {
     const of = blame.find((b) => b.channel === name);
     const note = [meter(of.share, `${percent(of.share)} of the evidence`, "share"), of.observed != null && `when it fired: ${means(of)}`];
     const lines = [{ name: "expected", edges: [expected], dashed: true }, { name: "observed", edges: [observed] }];
-    return timeChart(`${rank + 1}. ${name}`, frame, lines, { height: rank ? 160 : 200, note });
+    return timeChart(`${rank + 1}. ${name}`, frame, lines, { height: rank ? 160 : scene.channels.length > 1 ? 200 : 310, note });
   });
   const key = (kind, text) => h(`span.key.${kind}`, text);
   const clouds = scene.pairs.map((pair, i) => scatter(pair_changes[i].channels, pair, pairNote(pair_changes[i])));
   return h(clouds.length ? ".beside" : "",
     h("", card("Channels, most to blame first", [key("observed", "observed"), key("expected", "expected"), key("alarm", "alert firing")], charts, rest),
-      card("Verdict", "", verdictChart(frame, 140))),
+      card("Verdict", "", verdictChart(frame, scene.channels.length > 1 ? 140 : 190))),
     clouds.length > 0 && card("Changed pairs", [key("before", "before (reference)"), key("after", "after")], clouds));
 }
 
