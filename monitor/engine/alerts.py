@@ -11,6 +11,7 @@ back, so that a weak or fitful fault is one alert. A row without a score changes
 """
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
@@ -41,6 +42,8 @@ def _fresh_counters() -> np.ndarray:
 @dataclass
 class Alerts:
     """The two alerts of one stream."""
+
+    CARRIED: ClassVar = ("counters", "explained")
 
     for_rows: int
     # How long a row stays in the windows' evidence.

@@ -1,7 +1,7 @@
 """Control charts on residuals: running means of their normal scores, each on its own scale."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Charts:
     fourth root of the mean squared deviate, which is nearly normal even if the residuals agree.
     """
 
+    CARRIED: ClassVar = ("means", "beyond")
+
     table: np.ndarray  # of normal scores
     kinds: np.ndarray  # (K, 2): each chart's rate, and 1 if it charts sizes
     scales: np.ndarray  # (K, 3, M + 1): centre, and factors for a rise and a fall
@@ -42,9 +44,8 @@ class Charts:
         normal, blank = normal_scores(residuals, table, np.zeros(m)), np.isnan(residuals).all(1)
         kinds = _kinds(spans, size_spans, longest=max((~blank).sum() / SPANS_NEEDED, 8))
         scales, evidence = np.zeros((len(kinds), 3, m + 1)), np.zeros(n)
-        for kind, scale in zip(kinds, scales, strict=True):
-            rate, of_sizes = kind
-            series = _smooth(normal, kind, scale)
+        for (rate, of_sizes), scale in zip(kinds, scales, strict=True):
+            series = _smooth(normal, rate, of_sizes)
             series[blank] = np.nan
             of_noise = np.sqrt(rate / (2 - rate)) * (SIZE_SPREAD if of_sizes else 1)
             scale[:, :m], deviates = standardise(series, of_noise, both_sides=not of_sizes)
@@ -68,19 +69,17 @@ def _kinds(spans: tuple[int, ...], size_spans: tuple[int, ...], longest: float) 
 
 
 @compiled
-def _step(scores: np.ndarray, kind: np.ndarray, scale: np.ndarray, mean: np.ndarray) -> None:
-    for j in range(len(scores)):
-        score = abs(scores[j]) - USUAL_SIZE if kind[1] else scores[j]
-        mean[j] += kind[0] * ((score if score == score else scale[0, j]) - mean[j])
+def _stepped(mean: float, score: float, rate: float, of_sizes: float, centre: float) -> float:
+    score = abs(score) - USUAL_SIZE if of_sizes else score
+    return mean + rate * ((score if score == score else centre) - mean)
 
 
 @compiled
-def _smooth(scores: np.ndarray, kind: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def _smooth(scores: np.ndarray, rate: float, of_sizes: float) -> np.ndarray:
     out, mean = np.empty(scores.shape), np.zeros(scores.shape[1])
     for t in range(len(scores)):
-        _step(scores[t], kind, scale, mean)
         for j in range(len(mean)):
-            out[t, j] = mean[j]
+            out[t, j] = mean[j] = _stepped(mean[j], scores[t, j], rate, of_sizes, 0.0)
     return out
 
 
@@ -96,29 +95,37 @@ def _judge(
     out: np.ndarray,
 ) -> None:
     scores, m = normal_scores(residuals, table, beyond), residuals.shape[1]
-    deviates, cap = np.empty(m), CAP * limit
+    deviates, worst = np.empty(m), np.empty(m)
     for t in range(len(scores)):
-        row, largest, blank = out[t], 0.0, True
+        largest, blank, alarmed = 0.0, True, False
         for j in range(m):
-            row[j] = 0
+            worst[j] = 0
             blank &= scores[t, j] != scores[t, j]
         for k in range(len(kinds)):
-            mean, scale, squares, top = means[k], scales[k], 0.0, 0.0
             # Slow charts are for weak faults. They skip what a quicker one already alarms on.
-            if largest < limit:
-                _step(scores[t], kinds[k], scale, mean)
+            rate, of_sizes, squares, over = kinds[k, 0] * (not alarmed), kinds[k, 1], 0.0, 0
             for j in range(m):
-                offset = mean[j] - scale[0, j]
-                deviates[j] = max(offset * scale[1, j], -offset * scale[2, j])
-                row[j] = max(row[j], deviates[j])
-                squares += deviates[j] ** 2
+                means[k, j] = _stepped(means[k, j], scores[t, j], rate, of_sizes, scales[k, 0, j])
             for j in range(m):
-                top = max(top, deviates[j])
+                offset = means[k, j] - scales[k, 0, j]
+                deviates[j] = deviate = max(offset * scales[k, 1, j], -offset * scales[k, 2, j])
+                worst[j] = max(worst[j], deviate)
+                squares += deviate**2
+                over += deviate >= limit
             joint = np.sqrt(np.sqrt(squares / m))
-            top = max(top, (joint - scale[0, m]) * scale[1, m])
-            if top > cap:
-                shrink = min((scale[0, m] + cap / scale[1, m]) / joint, 1) ** 2
-                for j in range(m):
-                    mean[j] = scale[0, j] + (mean[j] - scale[0, j]) * min(shrink, cap / deviates[j])
-            largest = max(largest, top)
-        row[m] = np.nan if blank else largest
+            largest = max(largest, (joint - scales[k, 0, m]) * scales[k, 1, m])
+            if over or largest >= limit:
+                alarmed = True
+                _cap(means[k], deviates, joint, scales[k], CAP * limit)
+        for j in range(m):
+            out[t, j], largest = worst[j], max(largest, worst[j])
+        out[t, m] = np.nan if blank else largest
+
+
+@compiled
+def _cap(
+    mean: np.ndarray, deviates: np.ndarray, joint: float, scale: np.ndarray, cap: float
+) -> None:
+    shrink = min(1.0, (scale[0, -1] + cap / scale[1, -1]) / joint) ** 2
+    for j in range(len(mean)):
+        mean[j] = scale[0, j] + (mean[j] - scale[0, j]) * min(shrink, cap / abs(deviates[j]))

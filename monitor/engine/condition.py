@@ -1,6 +1,7 @@
 """Turn raw values into comparable, complete ones: counters to rates, units away, holes filled."""
 
 from dataclasses import dataclass
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -19,6 +20,8 @@ SWEEPS = 12
 class Conditioner:
     """Standardises rows, and remembers the last ones for the detectors that look back."""
 
+    CARRIED: ClassVar = ("count", "tail")
+
     counter: np.ndarray  # (M,) bool
     constant: np.ndarray  # (M,) bool
     centre: np.ndarray  # (M,); NaN for a channel that the reference lacks
@@ -30,7 +33,7 @@ class Conditioner:
     tail: np.ndarray  # (past, M)
 
     @classmethod
-    def fit(cls, x: np.ndarray, past: int) -> "Conditioner":
+    def fit(cls, x: np.ndarray, past: int) -> Self:
         channels = x.shape[1]
         counter = np.array([_is_counter(column) for column in x.T])
         x = x.copy()

@@ -72,8 +72,10 @@ def with_index(source: Any, first_row: int, columns: dict[str, np.ndarray]) -> A
         return made
     frame = nw.from_native(source, eager_only=True)
     times = [name for name, kind in frame.schema.items() if kind in (nw.Datetime, nw.Date)][:1]
-    key = {name: frame[name] for name in times} or {"row": first_row + np.arange(len(frame))}
-    return nw.from_dict({**key, **columns}, backend=frame.implementation).to_native()
+    made = nw.from_dict(columns, backend=frame.implementation)
+    if times:
+        return nw.concat([frame.select(times), made], how="horizontal").to_native()
+    return made.with_row_index("row").with_columns(nw.col("row") + first_row).to_native()
 
 
 def _columns(frame: nw.DataFrame[Any], channels: tuple[str, ...]) -> np.ndarray:
@@ -96,6 +98,8 @@ def _columns(frame: nw.DataFrame[Any], channels: tuple[str, ...]) -> np.ndarray:
 
 def _array(data: Any) -> np.ndarray:
     try:
-        return np.require(data, np.float64, ("C", "W"))
+        x = np.ascontiguousarray(data, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"the data must be numbers, with NaN for a missing one: {error}") from None
+    # A read-only array would have every loop compiled again.
+    return x if x.flags.writeable else x.copy()

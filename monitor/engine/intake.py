@@ -62,7 +62,7 @@ class Intake:
         offsets = np.zeros((reference.past, len(columns)))
         self.tolerance = Tolerance(columns, small, slopes[:, columns], offsets)
         self.tolerance.level_out(reference)
-        self.tolerance.offsets = offsets
+        offsets[:] = 0
 
     def take(self, x: np.ndarray, held: np.ndarray, breaks: np.ndarray) -> tuple[Rows, np.ndarray]:
         """Return the rows, and each cell's sensor trouble."""

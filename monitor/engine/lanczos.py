@@ -33,15 +33,15 @@ def top_eigenpairs(
         steps += 1
         exhausted = steps == most or beside[steps - 1] < NOISE * n / 10
         if exhausted or (steps > count and steps >= first_check and steps % CHECK_EVERY == 0):
-            values, vectors = _tridiagonal(diagonal, beside, steps, min(count + 1, steps))
+            values = _eigenvalues(diagonal, beside, steps, min(count + 1, steps))
             rank = 0
             while rank < min(count, steps) and values[rank] > NOISE * n:
                 rank += 1
-            error = 0.0
+            vectors, error = _eigenvectors(diagonal, beside, steps, values[:rank]), 0.0
             for i in range(rank):
                 error = max(error, abs(vectors[i, -1]) / (values[i] - values[-1] + NOISE * n))
             if exhausted or error * beside[steps - 1] < TOLERANCE:
-                return values[:rank], np.dot(vectors[:rank], basis[1 : steps + 1]), steps
+                return values[:rank], np.dot(vectors, basis[1 : steps + 1]), steps
 
 
 @compiled
@@ -72,32 +72,39 @@ def _extend(basis: np.ndarray, size: int, work: np.ndarray) -> tuple[float, floa
 
 
 @compiled
-def _tridiagonal(
-    diagonal: np.ndarray, beside: np.ndarray, n: int, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Top eigenpairs of a tridiagonal matrix: Sturm bisection, then twisted factorisations.
+def _eigenvalues(diagonal: np.ndarray, beside: np.ndarray, n: int, count: int) -> np.ndarray:
+    """The top eigenvalues of a tridiagonal matrix, by Sturm counts at three probes for each.
 
     LAPACK takes longer over this small problem than all the Lanczos steps together.
     """
     width = 1e-30
     for i in range(n):
         width = max(width, abs(diagonal[i]) + beside[i] + beside[max(i - 1, 0)])
-    # All values are bisected at once, in whole vector registers.
-    lanes = (count + 15) // 16 * 16
-    values, pivot, above = np.zeros(lanes), np.empty(lanes), np.empty(lanes)
-    for _ in range(36):
-        width /= 2
-        for k in range(lanes):
-            pivot[k], above[k] = 1, 0
+    # All probes advance at once, in whole vector registers.
+    lanes = (3 * count + 15) // 16 * 16
+    values, probe, pivot, above = np.zeros(count), np.zeros(lanes), np.ones(lanes), np.zeros(lanes)
+    for _ in range(17):
+        width /= 4
+        for k in range(3 * count):
+            probe[k], pivot[k], above[k] = values[k // 3] + width * (k % 3 + 1), 1, 0
         coupling = 0.0
         for i in range(n):
-            shifted = diagonal[i] - width
+            entry = diagonal[i]
             for k in range(lanes):
-                pivot[k] = shifted - values[k] - coupling / pivot[k]
-                above[k] += pivot[k] > 0
+                pivot[k] = latest = entry - probe[k] - coupling / pivot[k]
+                above[k] += 1.0 if latest > 0 else 0.0
             coupling = beside[i] ** 2
-        for k in range(lanes):
-            values[k] += width * (above[k] > k)
+        for k in range(3 * count):
+            values[k // 3] += width * (above[k] > k // 3)
+    return values
+
+
+@compiled
+def _eigenvectors(
+    diagonal: np.ndarray, beside: np.ndarray, n: int, values: np.ndarray
+) -> np.ndarray:
+    """Their eigenvectors, as rows, by twisted factorisations."""
+    count = len(values)
     vectors, down, up, vector = (
         np.empty((count, n), np.float32),
         np.empty(n),
@@ -124,4 +131,4 @@ def _tridiagonal(
             squares += vector[i] ** 2
         for i in range(n):
             vectors[k, i] = vector[i] / np.sqrt(squares)
-    return values[:count], vectors
+    return vectors

@@ -81,7 +81,9 @@ def _shape(x: np.ndarray, settings: Settings) -> tuple[int, int]:
             f"a window of {window:,} rows needs a reference of {2 * window:,} or more, "
             f"and this one has {usable:,}"
         )
-    return int(window), int(settings.stride or window // 8)
+    # A window's cost grows with the pairs, so wider streams take longer strides.
+    strides = 8 if x.shape[1] < 16 else 4 if x.shape[1] <= 64 else 2
+    return int(window), int(settings.stride or max(window // strides, 1))
 
 
 def _amounts(channels: tuple[str, ...], settings: Settings) -> np.ndarray:

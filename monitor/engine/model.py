@@ -11,6 +11,9 @@ from monitor.engine.intake import Intake
 from monitor.engine.misfit import Habits
 from monitor.engine.result import Event, ReferenceReport, Result, Windows
 from monitor.engine.rows import Rows
+from monitor.engine.state import carried
+
+NO_WINDOWS = Windows(np.empty(0, int), np.empty(0))
 
 
 @dataclass
@@ -36,15 +39,23 @@ class Model:
         subspace, hsic = self.detectors.get("subspace"), self.detectors.get("hsic")
         self.subspace = subspace if isinstance(subspace, Subspace) else None
         self.hsic = hsic if isinstance(hsic, Hsic) else None
+        self.carried = list(carried(self))
+
+    def peek(self, x: np.ndarray, held: np.ndarray, breaks: np.ndarray) -> float:
+        """Score one row against the windows as they stand, and put back all that it moved."""
+        saved, age = [array.copy() for array in self.carried], self.intake.age
+        try:
+            rows, trouble = self.intake.take(x, held, breaks)
+            rows.ends = rows.ends[:0]
+            return float(self._judge(rows, trouble)[1][0])
+        finally:
+            self.intake.age = age
+            for array, before in zip(self.carried, saved, strict=True):
+                array[...] = before
 
     def step(self, x: np.ndarray, held: np.ndarray, breaks: np.ndarray) -> Result:
         rows, trouble = self.intake.take(x, held, breaks)
-        evidence = np.empty((len(self.detectors), len(x), x.shape[1] + 1))
-        for detector, out in zip(self.detectors.values(), evidence, strict=True):
-            detector.judge(rows, out)
-        score, alarm, changes = self.alerts.update(
-            evidence, self.limits, self.windowed, trouble, rows.residuals[0]
-        )
+        evidence, score, alarm, changes = self._judge(rows, trouble)
         events = []
         for t, kind, fired in changes.tolist():
             if fired:
@@ -53,11 +64,21 @@ class Model:
             else:
                 event = replace(self.firing.pop(KINDS[kind]), state="resolved", row=self.rows + t)
             events.append(event)
-        scored = self.subspace.scores if self.subspace and len(rows.ends) else rows.ends * np.nan
-        result = Result(self.rows, score, alarm, events, Windows(self.rows + rows.ends, scored))
-        self.evidence, self.score = evidence[:, -1].copy(), float(score[-1])
+        windows = NO_WINDOWS
+        if len(rows.ends):
+            scored = self.subspace.scores if self.subspace else np.full(len(rows.ends), np.nan)
+            windows = Windows(self.rows + rows.ends, scored)
+        result = Result(self.rows, score, alarm, events, windows)
+        self.evidence, self.score = evidence[:, -1].copy(), score.item(-1)
         self.rows += len(x)
         return result
+
+    def _judge(self, rows: Rows, trouble: np.ndarray) -> tuple[np.ndarray, ...]:
+        evidence = np.empty((len(self.detectors), len(trouble), len(self.channels) + 1))
+        for d, detector in enumerate(self.detectors.values()):
+            detector.judge(rows, evidence[d])
+        levels = rows.residuals[0]
+        return evidence, *self.alerts.update(evidence, self.limits, self.windowed, trouble, levels)
 
     def _explain(
         self,

@@ -102,8 +102,14 @@ class Monitor:
         return result
 
     def peek(self, row: Any) -> float:
-        """Return the score that `row` would get if it came next. Nothing changes."""
-        return float(deepcopy(self).process(row).score[-1])
+        """Return the score that `row` would get if it came next. Nothing changes.
+
+        The windows stay as they are, even if this row would complete a stride.
+        """
+        x = frames.values(row, self.channels)
+        if len(x) != 1:
+            raise InputError(f"peek takes one row, not {len(x)}")
+        return self._model.peek(x, np.zeros(x.shape, bool), np.zeros(1, bool))
 
     def expected(self, rows: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return observed and expected values (n, M) for any run of rows. Nothing changes.
@@ -192,7 +198,9 @@ class Monitor:
 
 
 def _mark(given: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
-    marks = np.zeros(shape, bool) if given is None else np.require(given, bool, ("C", "W"))
+    if given is None:
+        return np.zeros(shape, bool)
+    marks = np.array(given, bool, order="C")
     if marks.shape != shape:
         raise InputError(f"{name} must have the shape {shape}, not {marks.shape}")
     return marks

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.engine.compiled import compiled
 from monitor.engine.condition import fences
-from monitor.engine.regress import BENDS, BLOCKS, LAGS, NOW, regressions
+from monitor.engine.regress import BENDS, LAGS, NOW, regressions
 from monitor.engine.rows import FLOOR
 
 
@@ -18,7 +18,7 @@ class Predictor:
     knots: np.ndarray  # (bends, M)
     # (4, M): the reference's range, and the wider fences to which inputs are held.
     span: np.ndarray
-    weights: np.ndarray  # (BLOCKS · M + 1, 2M)
+    weights: np.ndarray  # ((1 + bends + LAGS) · M + 1, 2M)
     # (2, M, 2M): the variance, relative to the usual, that input j adds to a prediction when it
     # is filled in, and for each squared deviation that it lies outside the range.
     reliance: np.ndarray
@@ -35,6 +35,8 @@ class Predictor:
         features = _features(z, n, knots, span)
         features[~usable] = 0
         weights, predicted = regressions(features, known)
+        if not weights[m : NOW * m].any():
+            knots, weights = knots[:0], np.delete(weights, slice(m, NOW * m), axis=0)
         errors = (np.tile(tame, 2) - predicted[usable]) * np.tile(known[usable], 2)
         model = cls(knots, span, weights, np.zeros((2, m, 2 * m)))
         model.reliance = model._reliance(tame) / ((errors**2).mean(axis=0) + FLOOR**2)
@@ -51,18 +53,18 @@ class Predictor:
     def influence(self, z: np.ndarray) -> np.ndarray:
         """(M, M): the deviation of what channel j adds to what the others imply for channel i."""
         z, m = z[:: len(z) // 500 + 1].clip(*self.span[2:]), z.shape[1]
-        terms = (self._terms(z[:, j], j) @ self._blocks[:NOW, j, :m] for j in range(m))
+        terms = (self._terms(z[:, j], j) @ self._blocks[:-LAGS, j, :m] for j in range(m))
         return np.array([term.std(axis=0) for term in terms])
 
     def slopes(self) -> np.ndarray:
         """(M, 2M): the most that a prediction moves when channel j moves by 1 for good."""
-        signs = np.where(np.tri(NOW, len(BENDS), -1), 1, -1)
-        pieces = self._blocks[0] + np.tensordot(signs, self._blocks[1:NOW], 1)
-        return np.abs(pieces).max(axis=0) + np.abs(self._blocks[NOW:]).sum(axis=0)
+        signs = np.where(np.tri(len(self.knots) + 1, len(self.knots), -1), 1, -1)
+        pieces = self._blocks[0] + np.tensordot(signs, self._blocks[1:-LAGS], 1)
+        return np.abs(pieces).max(axis=0) + np.abs(self._blocks[-LAGS:]).sum(axis=0)
 
     @property
     def _blocks(self) -> np.ndarray:
-        return self.weights[:-1].reshape(BLOCKS, self.knots.shape[1], -1)
+        return self.weights[:-1].reshape(-1, self.span.shape[1], self.weights.shape[1])
 
     def _terms(self, values: np.ndarray, j: int) -> np.ndarray:
         return np.c_[values, np.abs(values[:, None] - self.knots[:, j])]
@@ -71,7 +73,7 @@ class Predictor:
         z, m = z[:: len(z) // 1000 + 1], z.shape[1]
         precision = np.linalg.inv(z.T @ z / len(z) + 1e-3 * np.eye(m))
         guess = z - z @ precision / precision.diagonal()
-        now, lagged = self._blocks[:NOW], (self._blocks[NOW:] ** 2).sum(axis=0)
+        now, lagged = self._blocks[:-LAGS], (self._blocks[-LAGS:] ** 2).sum(axis=0)
         filled = np.empty((m, 2 * m))
         for j in range(m):
             errors = self._terms(z[:, j], j) - self._terms(guess[:, j], j)
@@ -83,19 +85,18 @@ class Predictor:
 
 @compiled
 def _features(z: np.ndarray, n: int, knots: np.ndarray, span: np.ndarray) -> np.ndarray:
-    past, m = len(z) - n, z.shape[1]
-    features = np.empty((n, BLOCKS * m + 1))
+    past, m, bends = len(z) - n, z.shape[1], len(knots)
+    features = np.empty((n, (1 + bends + LAGS) * m + 1))
     for t in range(n):
-        out = features[t]
         for lag in range(LAGS + 1):
-            row, block = z[past + t - lag], out[(NOW + lag - 1) * m if lag else 0 :]
+            row, block = z[past + t - lag], features[t, (bends + lag) * m if lag else 0 :]
             for j in range(m):
                 block[j] = min(max(row[j], span[2, j]), span[3, j])
-        for bend in range(NOW - 1):
-            block = out[(bend + 1) * m :]
+        for bend in range(bends):
+            block = features[t, (bend + 1) * m :]
             for j in range(m):
-                block[j] = abs(out[j] - knots[bend, j])
-        out[-1] = 1
+                block[j] = abs(features[t, j] - knots[bend, j])
+        features[t, -1] = 1
     return features
 
 

@@ -12,8 +12,8 @@ LAGS = 3
 BENDS = (0.04, 0.2, 0.4, 0.6, 0.8, 0.96)
 NOW = 1 + len(BENDS)
 BLOCKS = NOW + LAGS
-# The candidates, plainest first: penalties per row on the values and on the bends.
-PENALTIES = ((1e-4, 1e3), (1e-2, 1e3), (0.3, 1e3), (1e-4, 1e-4), (1e-3, 1e-2))
+# The candidates, plainest first: penalties per row on the values, and on the bends if any.
+PENALTIES = ((1e-4, None), (1e-2, None), (0.3, None), (1e-4, 1e-4), (1e-3, 1e-2))
 # A later candidate must cut a channel's held-out error to this share; chance alone wins a little.
 BETTER = 0.8
 
@@ -41,14 +41,15 @@ def regressions(features: np.ndarray, counted: np.ndarray) -> tuple[np.ndarray, 
     return weights, predicted
 
 
-def _solve(gram: np.ndarray, m: int, penalty: tuple[float, float]) -> np.ndarray:
+def _solve(gram: np.ndarray, m: int, penalty: tuple[float, float | None]) -> np.ndarray:
     """Regress each channel on all features but those of its own present value."""
-    ridge = np.repeat([penalty[0], *[penalty[1]] * len(BENDS), *[penalty[0]] * LAGS], m)
+    straight, bent = penalty
+    ridge = np.repeat([straight, *[bent or 0] * len(BENDS), *[straight] * LAGS], m)
     gram = gram + np.diag(np.r_[ridge, 1e-9] * max(gram[-1, -1], 1))
-    weights = np.zeros((len(gram), 2 * m))
-    own = np.arange(m)[:, None] + m * np.arange(NOW)
-    for half, blocks in enumerate((NOW, BLOCKS)):
-        used = np.r_[: blocks * m, -1]
+    weights, now = np.zeros((len(gram), 2 * m)), NOW if bent else 1
+    own = np.arange(m)[:, None] + m * np.arange(now)
+    for half, lags in enumerate((0, LAGS)):
+        used = np.r_[: now * m, NOW * m : (NOW + lags) * m, -1]
         inverse = np.linalg.inv(gram[np.ix_(used, used)])
         mix = np.linalg.inv(inverse[own[:, :, None], own[:, None, :]])[:, :, 0]
         solved = -np.einsum("fjb,jb->fj", inverse[:, own], mix)

@@ -1,7 +1,7 @@
 """Sensor health: a channel is stuck or missing when it outlasts anything in the reference."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -20,6 +20,8 @@ FEWEST_RUNS = 20
 @dataclass
 class Sensors:
     """Counts each channel's run of equal or missing values."""
+
+    CARRIED: ClassVar = ("last", "runs")
 
     limits: np.ndarray  # (3, M)
     longest: np.ndarray  # (3, M): the runs that the reference held

@@ -24,7 +24,7 @@ class SlidingSubspace:
     gram: np.ndarray  # (window, window)
     projections: np.ndarray  # (window, m)
     start: np.ndarray  # (window,): Lanczos starts here
-    cursor: np.ndarray  # the ring's next place, and the steps that the last window took
+    cursor: np.ndarray  # the ring's next place, the last window's Lanczos steps, windows so far
 
     @classmethod
     def fit(
@@ -43,7 +43,7 @@ class SlidingSubspace:
             np.zeros((window, window), np.float32),
             np.zeros((window, len(values)), np.float32),
             np.random.default_rng(0).normal(size=window).astype(np.float32),
-            np.zeros(2, np.int64),
+            np.zeros(3, np.int64),
         )
 
     def cosines(self, x: np.ndarray, ends: np.ndarray, fresh: np.ndarray) -> np.ndarray:
@@ -114,9 +114,10 @@ def _slide(
         for i in range(window):
             for t in range(count):
                 gram[i, places[t]] = gram[places[t], i]
-        values, vectors, cursor[1] = top_eigenpairs(
-            gram, start, components, cursor[1] - CHECK_EVERY
-        )
+        # Convergence is first checked where it came last time or, now and then, one check sooner.
+        cursor[2] += 1
+        first_check = cursor[1] - CHECK_EVERY * (cursor[2] % 4 == 0)
+        values, vectors, cursor[1] = top_eigenpairs(gram, start, components, first_check)
         omega = np.dot(vectors, projections)
         for i in range(len(values)):
             for k in range(rank):

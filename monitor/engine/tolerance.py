@@ -1,6 +1,7 @@
 """`min_change`: take out of each row the departures that are too small to matter."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ RATE = 0.25
 class Tolerance:
     """Forgives the channels `columns` up to `amounts`, in standard deviations."""
 
+    CARRIED: ClassVar = ("offsets",)
+
     columns: np.ndarray  # (k,)
     amounts: np.ndarray  # (k,)
     # (2, k, M): how far each pulls the others' two predictions.
@@ -27,7 +30,7 @@ class Tolerance:
         departures = departures.clip(-self.amounts, self.amounts)
         offsets = np.vstack([self.offsets, departures])
         _follow(offsets, rows.past)
-        self.offsets = offsets[-rows.past :].copy()
+        self.offsets[:] = offsets[-rows.past :]
         rows.z = rows.z.copy()
         rows.z[:, self.columns] -= offsets
         return departures

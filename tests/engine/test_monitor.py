@@ -83,14 +83,18 @@ def test_a_restored_state_carries_on_mid_incident(settings):
     assert one.events == two.events
 
 
-def test_peek_gives_the_next_score_and_changes_nothing():
-    (m, x), (other, _) = fitted(), fitted()
-    x, peeked = eventful(x)[250:450], []
+@pytest.mark.parametrize("settings", [{}, EVERYTHING])
+def test_peek_gives_the_next_score_and_changes_nothing(settings):
+    (m, x), (other, _) = fitted(**settings), fitted(**settings)
+    x, peeked, scores = eventful(x)[150:700], [], []
     for row in x:
         m.peek(row * 2)
         peeked.append(m.peek(row))
-        m.process(row)
-    np.testing.assert_allclose(peeked, other.process(x).score, atol=1e-6)
+        scores.append(m.process(row).score[0])
+    whole = other.process(x)
+    np.testing.assert_allclose(scores, whole.score, atol=1e-6)
+    within = np.delete([peeked, scores], whole.windows.row, axis=1)
+    np.testing.assert_array_equal(*within)
 
 
 def test_the_state_does_not_grow_with_the_stream_or_the_reference():

@@ -12,7 +12,8 @@ class Detector(Protocol):
     """Turns conditioned rows into evidence, in normal deviates: about 5 is one in a million.
 
     A detector is a dataclass of arrays and numbers, so that it can be stored. Its evidence for
-    a row depends on that row and earlier ones alone, however the rows are batched.
+    a row depends on that row and earlier ones alone, however the rows are batched. Arrays
+    that it changes from row to row, rather than at a stride's end, are named in `CARRIED`.
     """
 
     # The evidence speaks of a whole window, and so outlives a fault.
