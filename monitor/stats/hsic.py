@@ -1,11 +1,11 @@
 """The HSIC test of independence (Gretton et al., 2007).
 
 Everything follows from a few sums over P = Kc ∘ Lc, the product of the two centred Gram
-matrices. Neither matrix is ever held: a single column's is factored down to rounding level,
-in time linear in n, and any other is computed block by block.
+matrices. A large one is never held: a single column's is factored down to rounding level,
+in time linear in n, and any other is computed strip by strip.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,8 +15,9 @@ from scipy.special import gammaincc, gammainccinv
 
 from monitor.errors import InputError, suggest
 from monitor.stats.inputs import as_rows, check_count, check_positive
-from monitor.stats.kernel import blocks, gram, median_gamma
+from monitor.stats.kernel import blocks, median_gamma
 from monitor.stats.line import kernel_factor, squared_factor
+from monitor.stats.triangle import add_to_totals, centred_sums, squared_distances
 
 NULLS = ("gamma", "permutation", "shift")
 # The variance of the gamma null has the factor (n − 4)(n − 5).
@@ -24,6 +25,10 @@ MIN_ROWS = 6
 ROUNDING = 1e-13
 # Four factors are held at once; this keeps them under 640 MB together.
 FACTOR_CELLS = 20_000_000
+# Up to here, holding both matrices is quicker than factoring them for a single use.
+FEW_ROWS = 500
+# Some rows, and their strips of K and of L.
+_Strips = tuple[slice, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +88,8 @@ def hsic_test(
 
     n = len(u)
     u, v = in_bandwidths(u), in_bandwidths(v)
-    kernels = _Factored.attempt(u, v) or _Blocked(u, v)
+    factored = _Factored.attempt(u, v) if n > FEW_ROWS or null != "gamma" else None
+    kernels = factored or _Blocked(u, v)
     sums = kernels.sums()
     statistic = sums.product / n
     if null == "gamma":
@@ -174,46 +180,37 @@ class _Factored:
 
 
 class _Blocked:
-    """Kc[i, j] = K[i, j] − a[i] − a[j], and Lc likewise with b, over the lower triangle."""
+    """Kc[i, j] = K[i, j] − a[i] − a[j], and Lc likewise with b, strip by strip."""
 
     def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
         self.x, self.y = x, y
-        self.a, self.b = self._offsets(x), self._offsets(y)
+        self.held = list(self._strips(y)) if len(x) <= FEW_ROWS else None
+        totals = np.ones((2, len(x)))
+        for rows, *strips in self.held or self._strips(y):
+            for strip, total in zip(strips, totals, strict=True):
+                add_to_totals(strip, rows.start, rows.stop, total)
+        self.a, self.b = (totals - totals.sum(1, keepdims=True) / (2 * len(x))) / len(x)
 
-    @staticmethod
-    def _offsets(x: np.ndarray) -> np.ndarray:
-        totals = np.zeros(len(x))
-        for rows in blocks(len(x), len(x)):
-            block = gram(x[rows], x[: rows.stop], 1.0)
-            totals[rows] += block.sum(1)
-            totals[: rows.start] += block[:, : rows.start].sum(0)
-        return (totals - totals.mean() / 2) / len(x)
+    def _strips(self, y: np.ndarray) -> Iterator[_Strips]:
+        sides = [np.ascontiguousarray(side.T) for side in (self.x, y)]
+        for rows in blocks(len(y), len(y)):
+            first, second = (squared_distances(side, rows.start, rows.stop, -1.0) for side in sides)
+            yield rows, np.exp(first, out=first), np.exp(second, out=second)
 
-    @staticmethod
-    def _pieces(x: np.ndarray, offsets: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield pieces of the centred matrix, each with the number of times that it occurs."""
-        for rows in blocks(len(x), len(x)):
-            for times, columns in ((1, rows), (2, slice(rows.start))):
-                if columns.stop:
-                    piece = gram(x[rows], x[columns], 1.0)
-                    piece -= offsets[columns]
-                    piece -= offsets[rows, None]
-                    yield times, piece
-
-    def _both(self, order: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        of_x, of_y = self._pieces(self.x, self.a), self._pieces(self.y[order], self.b[order])
-        return ((times, kc, lc) for (times, kc), (_, lc) in zip(of_x, of_y, strict=True))
+    def _sums(self, strips: Iterable[_Strips], b: np.ndarray) -> _Sums:
+        diagonals = 1 - 2 * np.array([self.a, b])
+        both = diagonals[0] * diagonals[1]
+        totals = np.array([both.sum(), both @ both, *np.vecdot(diagonals, diagonals)])
+        for rows, first, second in strips:
+            totals += 2 * centred_sums(first, second, rows.start, rows.stop, self.a, b)
+        return _Sums(max(0.0, float(totals[0])), float(totals[1]), totals[2:], diagonals)
 
     def product(self, order: np.ndarray) -> float:
         """Return ΣP with the rows of y taken in this order."""
-        return sum(times * float(np.vdot(kc, lc)) for times, kc, lc in self._both(order))
+        return self._sums(self._strips(self.y[order]), self.b[order]).product
 
     def sums(self) -> _Sums:
-        totals = np.zeros(4)
-        for times, kc, lc in self._both(np.arange(len(self.x))):
-            totals += times * np.array([np.vdot(kc, lc), *map(_squared_norm, (kc * lc, kc, lc))])
-        diagonals = 1 - 2 * np.array([self.a, self.b])
-        return _Sums(max(0.0, float(totals[0])), float(totals[1]), totals[2:], diagonals)
+        return self._sums(self.held or self._strips(self.y), self.b)
 
 
 def _squared_norm(matrix: np.ndarray) -> float:

@@ -120,6 +120,12 @@ def median_gamma(x: np.ndarray) -> float:
 def _middle_distances(x: np.ndarray) -> np.ndarray:
     """Bracket the median by a sample of pairs, then sort only the distances in the bracket."""
     n = len(x)
+    if n * n <= BLOCK_CELLS:
+        (squares,) = _squared_distances(x)
+        middle = len(squares) - np.count_nonzero(squares > 0) / 2
+        at = min(int(middle), len(squares) - 1)
+        squares.partition(at)
+        return np.array([squares[:at].max() if at == middle else squares[at], squares[at]])
     rng = np.random.default_rng(0)
     first, second = rng.integers(n, size=(2, 40 * n))
     sample = np.zeros(len(first))
@@ -146,9 +152,7 @@ def _distances_between(
     total = below = 0
     tallies = []
     low = max(low, np.finfo(float).smallest_subnormal)
-    for rows in blocks(len(x), len(x)):
-        squares = cdist(x[rows], x[: rows.stop], "sqeuclidean")
-        squares[:, rows] = np.tril(squares[:, rows])
+    for squares in _squared_distances(x):
         zeros = int(np.count_nonzero(squares == 0))
         reached = squares >= low
         total += squares.size - zeros
@@ -156,3 +160,10 @@ def _distances_between(
         tallies.append(np.unique(squares[reached & (squares <= high)], return_counts=True))
     values, counts = map(np.concatenate, zip(*tallies, strict=True))
     return total, below, values, counts
+
+
+def _squared_distances(x: np.ndarray) -> Iterator[np.ndarray]:
+    from monitor.stats.triangle import squared_distances  # Numba is slow to import.
+
+    columns = np.ascontiguousarray(x.T)
+    return (squared_distances(columns, r.start, r.stop, 1.0) for r in blocks(len(x), len(x)))

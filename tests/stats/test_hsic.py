@@ -45,7 +45,9 @@ SAMPLES = {
 
 
 @pytest.mark.parametrize("kind", SAMPLES)
-def test_it_matches_its_twin_with_alpha_at_five_percent(kind):
+@pytest.mark.parametrize("few_rows", [0, 1000])
+def test_it_matches_its_twin_with_alpha_at_five_percent(kind, few_rows, monkeypatch):
+    monkeypatch.setattr("monitor.stats.hsic.FEW_ROWS", few_rows)
     x, y = SAMPLES[kind](np.random.default_rng(0))
     result = hsic_test(x, y)
     found = result.statistic, result.threshold, result.pvalue
