@@ -1,5 +1,7 @@
 """A fitted monitor: everything that is learned, and everything that is carried from row to row."""
 
+from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -42,12 +44,14 @@ class Model:
         self.carried = list(carried(self))
 
     def peek(self, x: np.ndarray, held: np.ndarray, breaks: np.ndarray) -> float:
-        """Score one row against the windows as they stand, and put back all that it moved."""
+        """Score one row, and put back all that it moved. Windows, which move rarely, are copied."""
         saved, age = [array.copy() for array in self.carried], self.intake.age
         try:
             rows, trouble = self.intake.take(x, held, breaks)
-            rows.ends = rows.ends[:0]
-            return float(self._judge(rows, trouble)[1][0])
+            detectors: Iterable[Detector] = self.detectors.values()
+            if len(rows.ends):
+                detectors = [deepcopy(d) if d.windowed else d for d in detectors]
+            return float(self._judge(detectors, rows, trouble)[1][0])
         finally:
             self.intake.age = age
             for array, before in zip(self.carried, saved, strict=True):
@@ -55,7 +59,7 @@ class Model:
 
     def step(self, x: np.ndarray, held: np.ndarray, breaks: np.ndarray) -> Result:
         rows, trouble = self.intake.take(x, held, breaks)
-        evidence, score, alarm, changes = self._judge(rows, trouble)
+        evidence, score, alarm, changes = self._judge(self.detectors.values(), rows, trouble)
         events = []
         for t, kind, fired in changes.tolist():
             if fired:
@@ -73,9 +77,11 @@ class Model:
         self.rows += len(x)
         return result
 
-    def _judge(self, rows: Rows, trouble: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _judge(
+        self, detectors: Iterable[Detector], rows: Rows, trouble: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         evidence = np.empty((len(self.detectors), len(trouble), len(self.channels) + 1))
-        for d, detector in enumerate(self.detectors.values()):
+        for d, detector in enumerate(detectors):
             detector.judge(rows, evidence[d])
         levels = rows.residuals[0]
         return evidence, *self.alerts.update(evidence, self.limits, self.windowed, trouble, levels)

@@ -102,10 +102,7 @@ class Monitor:
         return result
 
     def peek(self, row: Any) -> float:
-        """Return the score that `row` would get if it came next. Nothing changes.
-
-        The windows stay as they are, even if this row would complete a stride.
-        """
+        """Return the score that `row` would get if it came next. Nothing changes."""
         x = frames.values(row, self.channels)
         if len(x) != 1:
             raise InputError(f"peek takes one row, not {len(x)}")

@@ -93,8 +93,7 @@ def test_peek_gives_the_next_score_and_changes_nothing(settings):
         scores.append(m.process(row).score[0])
     whole = other.process(x)
     np.testing.assert_allclose(scores, whole.score, atol=1e-6)
-    within = np.delete([peeked, scores], whole.windows.row, axis=1)
-    np.testing.assert_array_equal(*within)
+    np.testing.assert_array_equal(peeked, scores)
 
 
 def test_the_state_does_not_grow_with_the_stream_or_the_reference():
