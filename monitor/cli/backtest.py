@@ -62,6 +62,8 @@ class Backtest:
         """Score the last rows. Raise InputError if no stream could be scanned."""
         for key, trial in self.trials.items():
             self._step(key, End())
+            if trial.runner.unread and not trial.failure:
+                self._fail(key, trial.runner.unread)
             if not (trial.failure or trial.scored):
                 self._fail(key, self._why_unscored(trial))
         if not self.trials:
@@ -128,8 +130,7 @@ class Backtest:
         status, wanted = trial.runner.status(), self._plan.settings.reference
         if wanted.path:
             return f"its {status.rows:,} rows are too few to scan, or to show their interval"
-        size = wanted.duration or f"{wanted.rows:,} rows"
-        return f"it has {status.rows:,} rows, so a reference of {size} leaves none to scan"
+        return f"it has {status.rows:,} rows, so a reference of {wanted.extent} leaves none to scan"
 
 
 def _parts(batch: Rows | Readings) -> Iterator[Rows | Readings]:

@@ -63,8 +63,7 @@ def _describe(block: Block) -> str:
     source = type(block.source).__name__.removesuffix("Source").lower()
     streams = f"one stream per {block.split}" if block.split else "one stream"
     reference = block.settings.reference
-    normal = reference.path or reference.model
-    normal = normal or f"the first {reference.duration or f'{reference.rows:,} rows'}"
+    normal = reference.path or f"{'' if reference.ranges else 'the first '}{reference.extent}"
     return f"{block.name}: {streams} from {source}; normal is {normal}"
 
 

@@ -20,6 +20,8 @@ COMMANDS = {
     "pairs": "show which channels of a file depend on which",
     "check": "validate a configuration",
     "run": "start the daemon",
+    "reference": "accept rows as normal, relearn or roll back, in a running daemon",
+    "pause": "pause a stream of a running daemon, for maintenance",
     "notify": "send a test alert to each destination",
 }
 

@@ -71,6 +71,9 @@ def make_plan(args: argparse.Namespace) -> Plan:
         name, file = "stdin" if args.file == "-" else Path(args.file).name, args.file
         settings, read = StreamSettings(reference=reference), ReadSettings()
         read_reference = read
+    if args.exclude:
+        only = argparse.Namespace(exclude=list(map(tuple, args.exclude)))
+        settings = msgspec.structs.replace(settings, reference=overridden(settings.reference, only))
     if file == settings.reference.file == "-":
         raise InputError("the data and the reference cannot both come from standard input")
     return Plan(
@@ -92,7 +95,10 @@ def _reference(args: argparse.Namespace) -> ReferenceSettings | None:
         "rows": args.reference_rows,
         "duration": args.reference_duration,
     }
-    return None if set(given.values()) == {None} else ReferenceSettings(**given)
+    ranges = tuple(map(tuple, args.reference_range or ()))
+    if set(given.values()) == {None} and not ranges:
+        return None
+    return ReferenceSettings(**given, ranges=ranges)
 
 
 def _block(config: Path, name: str | None) -> Block:

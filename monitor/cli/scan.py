@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from monitor.cli.options import Assignments, add_reading_flags, count_or_text
 from monitor.engine.settings import DETECTORS
@@ -35,11 +36,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--report", type=Path, metavar="OUT.html", help="write a page with plots, in one file")
     flag("--labels", metavar="COLUMN", help="count the incidents that this column marks")
 
+    flag = parser.add_argument_group("a system that drifts").add_argument
+    flag(
+        "--relearn-every", type=count_or_text, metavar="N|D", help="replace the reference so often"
+    )
+
     add_tuning_flags(parser)
     add_reading_flags(parser)
 
 
 def add_tuning_flags(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument_group("which rows count").add_argument
+    times: dict[str, Any] = {"nargs": 2, "action": "append", "metavar": ("FROM", "TO")}
+    flag("--reference-range", **times, help="learn from just these times; may be repeated")
+    flag("--exclude", **times, help="do not learn from these times; may be repeated")
+    flag("--pause-when", metavar="CONDITION", help="the machine is stopped, as in 'speed < 10'")
+    flag("--settle", type=count_or_text, metavar="N|D", help="and for this long after each start")
+
     flag = parser.add_argument_group("tuning (learned unless given)").add_argument
     flag(
         "--false-alarm-every",

@@ -32,6 +32,8 @@ class Normal(msgspec.Struct, frozen=True):
     by_arrival: bool = False
     # The arguments of `Monitor`, if it was saved with them.
     settings: dict[str, Any] | None = None
+    # The rows that the user has declared normal.
+    vouched: np.ndarray | None = None
 
 
 class Saved(msgspec.Struct, frozen=True):
@@ -82,9 +84,10 @@ def save(monitor: "Monitor", path: str | os.PathLike[str]) -> None:
     channels = monitor.channels
     if monitor.reference is None:
         raise InputError("this monitor no longer holds its reference, so it cannot be saved")
-    values, held, breaks = monitor.reference[:3]
+    values, held, breaks, vouched = monitor.reference
     marks = held if held.any() else None
-    normal = Normal(channels, values, None, marks, breaks, settings=asdict(monitor.settings))
+    settings, declared = asdict(monitor.settings), vouched if vouched.any() else None
+    normal = Normal(channels, values, None, marks, breaks, settings=settings, vouched=declared)
     write(Saved(normal, monitor.state(), monitor.rows), path)
 
 
@@ -99,9 +102,11 @@ def load(path: str | os.PathLike[str]) -> "Monitor":
     if saved.state is None:
         warnings.warn(f"{path} is from another version, so it is fitted anew", stacklevel=3)
         monitor = Monitor(**normal.settings or {})
-        return monitor.fit(normal.values, normal.channels, held=normal.held, breaks=normal.breaks)
+        marks = {"held": normal.held, "breaks": normal.breaks, "vouched": normal.vouched}
+        return monitor.fit(normal.values, normal.channels, **marks)
     monitor = Monitor.from_state(saved.state)
     assert normal.breaks is not None
     held = np.zeros(normal.values.shape, bool) if normal.held is None else normal.held
-    monitor.reference = normal.values, held, normal.breaks
+    vouched = np.zeros(len(held), bool) if normal.vouched is None else normal.vouched
+    monitor.reference = normal.values, held, normal.breaks, vouched
     return monitor

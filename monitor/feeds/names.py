@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from monitor.errors import InputError
+from monitor.stream.condition import SIGNAL, names_read
 
 if TYPE_CHECKING:
     from monitor.feeds.reading import ReadSettings
@@ -54,12 +55,26 @@ class Names:
     def __init__(self, settings: ReadSettings) -> None:
         self._settings = settings
         self._rename = {tidy(old): new for old, new in settings.rename.items()}
+        self._read = names_read(settings.pause_when)
         self._pattern = compile_pattern(settings.pattern) if settings.pattern else None
 
     def place(self, name: str) -> tuple[str, str] | None:
         """Return (stream, channel), or None for a name that is left out."""
         found = self.map(name)
+        if found and self.read_as(name) and (self.is_worded(name) or self.why_not(name)):
+            return found[0], found[1] + SIGNAL
         return found if found and not self.why_not(name) else None
+
+    def read_as(self, name: str) -> str | None:
+        """Return the name by which `pause_when` reads this one, if it does."""
+        if not self._read:
+            return None
+        channel = (self.map(name) or ("", tidy(name)))[1].casefold()
+        return channel if channel in self._read else None
+
+    def is_worded(self, name: str) -> bool:
+        """Say whether `pause_when` compares this name with a word."""
+        return self._read.get(self.read_as(name) or "", False)
 
     def why_not(self, name: str) -> str | None:
         """Say why a name is left out, if it is."""

@@ -7,6 +7,7 @@ import msgspec
 
 from monitor.errors import InputError, suggest
 from monitor.feeds.names import compile_pattern
+from monitor.stream.condition import names_read
 
 
 class ReadSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -23,6 +24,8 @@ class ReadSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     missing: tuple[float | str, ...] = ()
     good: tuple[bool | int | str, ...] = ()
     sheet: str | None = None
+    # The stream's condition. What it reads is handed over even if it is text, or is left out.
+    pause_when: str | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -32,3 +35,4 @@ class ReadSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
             raise InputError(f"unknown timezone {self.timezone!r}; {hint}") from None
         if self.pattern is not None:
             compile_pattern(self.pattern)
+        names_read(self.pause_when)

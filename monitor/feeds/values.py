@@ -6,8 +6,8 @@ import unicodedata
 
 from monitor.feeds.reading import ReadSettings
 from monitor.stream.blank import BLANK
+from monitor.stream.condition import STATES
 
-STATES = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 _ABSENT = re.compile(
     r"-+|\?+|#.*|null|none|nil|nan|n/?a|n\.a\.|unavailable|unknown|undefined|no data|bad\b.*"
     r"|i/o timeout|error|[-+]?inf(inity)?"

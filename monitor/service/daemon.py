@@ -22,6 +22,7 @@ from monitor.service.page import Page
 from monitor.service.references import References, read_references
 from monitor.service.server import bind, serve
 from monitor.service.store import Store
+from monitor.service.upkeep import Upkeep
 from monitor.stream.durations import SECOND
 
 log = logging.getLogger(__name__)
@@ -137,7 +138,7 @@ async def serving(config: Config) -> AsyncIterator[Daemon]:
         for chore in (daemon.keep_time(), daemon.keep_house(), daemon.follow_hangups()):
             stack.callback(asyncio.create_task(chore).cancel)
         routes = Ingest(feeds).routes() + Views(feeds, fleet).routes()
-        routes += Page(feeds, fleet).routes()
+        routes += Upkeep(fleet).routes() + Page(feeds, fleet).routes()
         daemon.url = await stack.enter_async_context(serve(listener, routes, config.access))
         log.info("listening on %s", daemon.url)
         yield daemon

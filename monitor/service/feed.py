@@ -22,7 +22,7 @@ from monitor.service.journal import stored_keys
 from monitor.service.references import References
 from monitor.service.scorer import Recipe
 from monitor.service.stream import Stream
-from monitor.stream.durations import MINUTE, SECOND, format_duration, parse_duration
+from monitor.stream.durations import MINUTE, SECOND, format_duration, parse_duration, parse_ranges
 from monitor.stream.log import Data, End, Tick
 from monitor.stream.outputs import Alert, StreamStatus
 from monitor.stream.repeats import TOO_OLD
@@ -164,7 +164,8 @@ class Feed(Health):
         if self.closed:
             return
         self.complain(now)
-        if self._held_back:
+        resting = self.streams and all(s.status.state == "paused" for s in self.streams.values())
+        if self._held_back or (resting and self.problem is None):
             self._heard, self._held_back, listening = now, False, False
             self._resolve_alert(now)
         else:
@@ -210,8 +211,14 @@ class Feed(Health):
             self.alert = None
 
     async def _backfill(self) -> bool:
-        if duration := self.block.settings.reference.duration:
-            past = await self.block.source.history(self, parse_duration(duration) / SECOND)
+        settings = self.block.settings
+        wanted, length = settings.reference, 0
+        if wanted.duration:
+            length = parse_duration(wanted.duration)
+        elif wanted.ranges and not wanted.file:
+            length = time.time_ns() - min(parse_ranges(wanted.ranges, settings.timezone))[0]
+        if length > 0:
+            past = await self.block.source.history(self, length / SECOND)
             await self._deliver(past, recorded=True)
         return True
 
@@ -255,7 +262,9 @@ class Feed(Health):
             rows = known.rows
             log.warning("%s: no reference for %r; it learns from %d rows", self.name, key, rows)
             settings = msgspec.structs.replace(settings, reference=ReferenceSettings(rows=rows))
-        recipe = Recipe("", settings, self.options, known.entry(key), known.digest(key))
+        times = settings.reference.ranges, settings.reference.exclude
+        origin = known.digest(key) + (repr(times) if any(times) else "")
+        recipe = Recipe("", settings, self.options, known.entry(key), origin)
         self.streams[key] = stream = self._fleet.open(self.block, key, recipe)
         if (reference := known.find(key)) is not None:
             stream.channels = reference.channels

@@ -10,7 +10,9 @@ from typing import Any
 
 import msgspec
 
+from monitor.engine.archive import Normal
 from monitor.engine.packing import is_sound, pack, unpack
+from monitor.service.history import KEPT_VALUES, KEPT_VALUES_IF_SPLIT
 from monitor.service.store import Store
 from monitor.stream.log import Data
 from monitor.stream.progress import Progress
@@ -19,10 +21,17 @@ from monitor.stream.rows import Readings, Rows
 
 _OURS = "WHERE source = ? AND key = ?"
 _LISTED = "WHERE number IN (SELECT value FROM json_each(?))"
-# A log entry's kind, by the shape of its data. Commands will be further kinds.
+# A log entry's kind, by the shape of its data.
 _KINDS: dict[str, Any] = {"rows": Rows, "readings": Readings}
 # Spent entries are deleted together, after this many bytes of new ones.
 SWEEP_BYTES = 2**23
+# The first version of a reference is kept, and this many of the latest.
+KEPT_VERSIONS = 20
+_TRIM_HISTORY = f"""
+DELETE FROM history WHERE rowid IN (SELECT id FROM (
+    SELECT rowid AS id, sum(size) OVER (PARTITION BY alarm ORDER BY row DESC) - size AS newer
+    FROM history {_OURS}) WHERE newer >= ?)
+"""
 
 
 class Mark(msgspec.Struct):
@@ -47,6 +56,8 @@ class Checkpoint:
     reference: bytes | None = None
     version: int = 0
     why: str = ""
+    # The rows scored since the last one: the first's number, if any was in alarm, size and body.
+    stretch: tuple[int, bool, int, bytes] | None = None
 
 
 class Log:
@@ -94,6 +105,7 @@ class Journal:
     def __init__(self, log: Log, source: str, key: str) -> None:
         self.log, self.store, self.id = log, log.store, (source, key)
         store = self.store
+        self._lengths: dict[int, int] = {}
         store.write("INSERT OR IGNORE INTO stream (source, key) VALUES (?, ?)", source, key)
         store.write(f"UPDATE stream SET retired_at = NULL {_OURS}", source, key)
 
@@ -107,19 +119,40 @@ class Journal:
         old, cache = found[0] if found else ("", b"")
         if old == tag and is_sound(cache):
             return Checkpoint(mark.progress, old, cache)
-        version = unpack(mark.progress, Progress).version
+        reference = self.reference(unpack(mark.progress, Progress).version)
+        return Checkpoint(mark.progress, old, reference=reference)
+
+    def reference(self, version: int) -> bytes | None:
         rows = self.store.read(
             f"SELECT body FROM reference {_OURS} AND version = ?", *self.id, version
         )
         if rows and not is_sound(rows[0][0]):
             raise ValueError("a reference's checksum is wrong")
-        return Checkpoint(mark.progress, old, reference=rows[0][0] if rows else None)
+        return rows[0][0] if rows else None
+
+    def versions(self, latest: int) -> list[tuple[int, int, str, int]]:
+        """List each version's number, time, cause and rows, oldest first."""
+        query = f"SELECT version, made_at, why FROM reference {_OURS} AND version <= ? ORDER BY 1"
+        found = self.store.read(query, *self.id, latest)
+        for version, at, _ in found:
+            if at not in self._lengths and (body := self.reference(version)):
+                self._lengths[at] = len(unpack(body, Normal).values)
+        return [(version, at, why, self._lengths.get(at, 0)) for version, at, why in found]
+
+    def stretches(self) -> list[bytes]:
+        rows = self.store.read(f"SELECT body FROM history {_OURS} ORDER BY row", *self.id)
+        return [body for (body,) in rows if is_sound(body)]
 
     def save(self, mark: Mark, checkpoint: Checkpoint) -> None:
         write, new = self.store.write, checkpoint
         if new.reference:
             row = new.version, time.time_ns(), new.why, new.reference
             write("REPLACE INTO reference VALUES (?,?,?,?,?,?)", *self.id, *row)
+            old = new.version - KEPT_VERSIONS
+            write(f"DELETE FROM reference {_OURS} AND version BETWEEN 2 AND ?", *self.id, old)
+        if new.stretch:
+            write("REPLACE INTO history VALUES (?,?,?,?,?,?)", *self.id, *new.stretch)
+            write(_TRIM_HISTORY, *self.id, KEPT_VALUES_IF_SPLIT if self.id[1] else KEPT_VALUES)
         write(f"UPDATE stream SET progress = ? {_OURS}", pack(mark), *self.id)
         write("REPLACE INTO cache VALUES (?,?,?,?)", *self.id, new.tag, new.cache)
         self.log.trim(self.id, mark.applied)
@@ -140,7 +173,7 @@ def retire(store: Store, source: str, key: str, now: int) -> None:
 def forget(log: Log, source: str, key: str) -> None:
     log.trim((source, key), math.inf)
     log.sweep()
-    for table in ("stream", "cache", "reference"):
+    for table in ("stream", "cache", "reference", "history"):
         log.store.write(f"DELETE FROM {table} {_OURS}", source, key)
 
 

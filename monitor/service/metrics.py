@@ -14,7 +14,7 @@ from monitor.service.stream import Stream
 from monitor.stream.durations import SECOND
 from monitor.stream.outputs import KINDS, StreamStatus
 
-STATES = ("learning", "watching", "stale", "failed")
+STATES = ("learning", "watching", "paused", "stale", "failed")
 MAX_PAIRS = 10
 MAX_BLAMED = 4
 # With its source's two, a stream has at most 40 series. Pairs come last, and give way.

@@ -40,6 +40,7 @@ class Page:
             raise web.HTTPNotFound(text=f"there is no stream {name!r}")
         status, record = feed.status(stream), describe(feed, stream)
         alerts = [alert for alert in self._alerts.all() if alert.stream == name]
+        record["incidents"] = len(alerts)
         record["alerts"] = [alert.to_json() for alert in alerts[-MOST_INCIDENTS:]]
         record["history"] = await stream.history()
         pairs = status.channels, status.watched_pairs, status.engine

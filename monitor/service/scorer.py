@@ -13,10 +13,11 @@ from monitor.engine.packing import pack, unpack
 from monitor.engine.version import VERSION
 from monitor.feeds.names import matches
 from monitor.feeds.reading import ReadSettings
+from monitor.service.history import Recent
 from monitor.service.journal import Checkpoint
 from monitor.stream import runner
 from monitor.stream.block import Block
-from monitor.stream.log import Entry, FitFailed, Reference, Swap
+from monitor.stream.log import Command, Entry, FitFailed, Reference, Swap
 from monitor.stream.outputs import Alert, Outputs, StreamStatus
 from monitor.stream.progress import Progress
 from monitor.stream.rows import Rows
@@ -32,7 +33,7 @@ CODE = VERSION + sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:1
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
-    """What the configuration says of one stream. `origin` is a digest of the `given` reference."""
+    """What the configuration says of one stream. `origin` identifies the reference it asks for."""
 
     name: str
     settings: StreamSettings
@@ -64,7 +65,7 @@ class Scorer:
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self._runner = recipe, Runner(recipe.name, recipe.settings)
-        self.recorder = Recorder()
+        self.recorder, self._recent = Recorder(), Recent()
 
     def start(self, checkpoint: Checkpoint, firing: list[Alert]) -> Step:
         recipe = self._recipe
@@ -83,13 +84,15 @@ class Scorer:
         return self._report(out, save=True)
 
     def step(self, entries: list[Entry], save: bool) -> Step:
-        fitted = any(isinstance(entry, Swap | FitFailed) for entry in entries)
-        return self._report(self._runner.step(entries), save or fitted)
+        unlogged = any(isinstance(entry, Swap | FitFailed | Command) for entry in entries)
+        return self._report(self._runner.step(entries), save or unlogged)
 
     def _report(self, out: Outputs, save: bool) -> Step:
         recipe, checkpoint = self._recipe, None
         scenes = self.recorder.add(out, self._runner.model)
+        self._recent.add(out.verdicts)
         if save or out.alerts or out.reference:
+            path = recipe.settings.reference.path
             progress = replace(self._runner.progress(), origin=recipe.origin)
             checkpoint = Checkpoint(
                 pack(progress),
@@ -97,7 +100,8 @@ class Scorer:
                 pack((self._runner.snapshot(), self.recorder)),
                 pack(out.reference) if out.reference else None,
                 progress.version,
-                f"read from {path}" if (path := recipe.settings.reference.path) else "learned",
+                out.why or (f"read from {path}" if path else "learned"),
+                self._recent.take(),
             )
         return Step(out, self._runner.status(), checkpoint, scenes)
 
@@ -108,13 +112,11 @@ class Scorer:
         recipe, interval = self._recipe, self._recipe.settings.interval
         if stored and progress.learned and progress.origin == recipe.origin:
             normal = unpack(stored, Normal)
-            rows = _narrowed(Block.of(normal), recipe.read) if not recipe.given else None
-            if rows is not None:
-                normal = replace(normal, channels=rows.channels, values=rows.values, held=rows.held)
+            normal = normal if recipe.given else narrowed(normal, recipe.read)
             if normal.interval == interval:
                 return Saved(normal), None
-            if rows and interval and rows.times is not None:
-                again = Reference((Rows(rows.channels, rows.values, rows.times),))
+            if interval and normal.times is not None and not recipe.given:
+                again = Reference((Rows(normal.channels, normal.values, normal.times),))
                 return again, "refitting from the stored reference, on the new interval"
         if recipe.given:
             return recipe.given, f"fitting {recipe.settings.reference.path}"
@@ -126,6 +128,11 @@ class Scorer:
         if not tag or tag == self._recipe.tag:
             return "there is no usable checkpoint"
         return "its settings have changed" if tag.startswith(CODE) else "this is another version"
+
+
+def narrowed(normal: Normal, read: ReadSettings) -> Normal:
+    rows = _narrowed(Block.of(normal), read)
+    return replace(normal, channels=rows.channels, values=rows.values, held=rows.held)
 
 
 def _narrowed(rows: Block, read: ReadSettings) -> Block:

@@ -38,6 +38,12 @@ PRAGMA application_id = {APPLICATION};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+# Tables that came after the format was fixed. A file without them is still of that format.
+_ADDED = """
+CREATE TABLE IF NOT EXISTS history (
+    source TEXT, key TEXT, row INTEGER, alarm INTEGER, size INTEGER, body BLOB,
+    PRIMARY KEY (source, key, row))
+"""
 Statement = tuple[str, tuple[Any, ...]]
 
 
@@ -64,6 +70,7 @@ class Store:
         self._current, self._next = asyncio.Event(), asyncio.Event()
         self._current.set()
         self._task = asyncio.create_task(self._work())
+        self.write(_ADDED)
 
     def write(self, sql: str, *values: Any) -> None:
         self._queued.append((sql, values))

@@ -15,7 +15,7 @@ from monitor.service.journal import Checkpoint, Journal, Mark
 from monitor.service.peak import Peak
 from monitor.service.scorer import Recipe, Scorer, Step
 from monitor.service.workers import Workers
-from monitor.stream.log import Data, End, Entry, FitFailed, Swap, Tick
+from monitor.stream.log import Command, Data, End, Entry, FitFailed, Swap, Tick
 from monitor.stream.outputs import Alert
 from monitor.stream.progress import Progress
 from monitor.stream.runner import Runner
@@ -56,7 +56,7 @@ class Stream:
         self.broken = False
         # Set when it has caught up with its stored log, as far as it can without a fit.
         self.recovered = asyncio.Event()
-        self._recipe, self.journal, self._workers, self._alerts = recipe, journal, workers, alerts
+        self.recipe, self.journal, self._workers, self._alerts = recipe, journal, workers, alerts
         # Each entry with its number in the stored log, or 0: ticks and fits are not stored.
         self._log: deque[tuple[int, Entry]] = deque()
         self._weight = self._unsaved = self._saved_weight = 0
@@ -65,6 +65,9 @@ class Stream:
         self._fit: asyncio.Task[Swap | FitFailed] | None = None
         self._scorer: Scorer | None = None
         self._closing = False
+        # Held by whoever gives a command, and the answer to that command.
+        self.upkeep = asyncio.Lock()
+        self._answers: deque[asyncio.Future[str]] = deque()
         self._task = asyncio.create_task(self._supervise(self._load()))
 
     @property
@@ -84,6 +87,17 @@ class Stream:
                 self._enqueue(self._logged, part)
         elif not (isinstance(entry, Tick) and (self.broken or self._saturated)):
             self._enqueue(0, entry)
+
+    async def obey(self, command: Command) -> str:
+        """Return why the command was refused, or nothing once its checkpoint is queued."""
+        if self.broken:
+            return self.status.reason
+        answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._answers.append(answer)
+        self._enqueue(0, command)
+        either: list[asyncio.Future[Any]] = [answer, self._task]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        return answer.result() if answer.done() else "it is being stopped or reloaded: try again"
 
     async def history(self) -> dict[str, Any] | None:
         """Return the recent rows, thinned for plotting."""
@@ -109,11 +123,11 @@ class Stream:
                 self.repeats.admit(entry.batch, entry.arrival)
             self._logged = number
         self.status = replace(
-            Runner(self.name, self._recipe.settings).status(),
+            Runner(self.name, self.recipe.settings).status(),
             rows=unpack(mark.progress, Progress).rows,
             firing=tuple(self._firing()),
         )
-        return self.journal.checkpoint(mark, self._recipe.tag)
+        return self.journal.checkpoint(mark, self.recipe.tag)
 
     def _firing(self) -> list[Alert]:
         alerts = (notice.alert for notice in self._alerts.firing())
@@ -131,8 +145,15 @@ class Stream:
 
     @property
     def _saturated(self) -> bool:
-        """The runner scores at one go all that waited for its fit, so it is given only a slice."""
-        return self._fit is not None and self._waiting >= SLICE_WEIGHT
+        """The runner scores at one go all that waited for its fit, so it is given only a slice.
+
+        A command waits for the fit, so that its effect does not depend on how long that takes.
+        """
+        return self._fit is not None and (self._waiting >= SLICE_WEIGHT or self._commanded)
+
+    @property
+    def _commanded(self) -> bool:
+        return bool(self._log) and isinstance(self._log[0][1], Command)
 
     async def _supervise(self, checkpoint: Checkpoint | None) -> None:
         """After a crash, go back to the checkpoint; if that fails too, to the reference."""
@@ -162,10 +183,10 @@ class Stream:
             if number <= self._applied:
                 self._enqueue(number, entry, first=True)
         self._applied = mark.applied
-        return self.journal.checkpoint(mark, self._recipe.tag if use_cache else None)
+        return self.journal.checkpoint(mark, self.recipe.tag if use_cache else None)
 
     async def _work(self, checkpoint: Checkpoint) -> None:
-        scorer = self._scorer = Scorer(self._recipe)
+        scorer = self._scorer = Scorer(self.recipe)
         self._saved_weight = len(checkpoint.cache) // 8
         self._publish(await self._workers.score(partial(scorer.start, checkpoint, self._firing())))
         del checkpoint
@@ -192,8 +213,10 @@ class Stream:
             await self._appended.wait()
 
     async def _advance(self, scorer: Scorer) -> None:
-        entries, weight = [], 0
-        while self._log and weight < SLICE_WEIGHT:
+        entries: list[Entry] = []
+        weight, answer = 0, self._answers.popleft() if self._commanded else None
+        # A command has a step to itself.
+        while self._log and weight < SLICE_WEIGHT and not (entries and (answer or self._commanded)):
             number, entry = self._log.popleft()
             entries.append(entry)
             weight += _weigh(entry)
@@ -204,9 +227,13 @@ class Stream:
             and time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
             and not self.journal.store.problem
         )
+        refusal = "an internal error; see the log"
         try:
-            self._publish(await self._workers.score(partial(scorer.step, entries, due)))
+            self._publish(step := await self._workers.score(partial(scorer.step, entries, due)))
+            refusal = step.outputs.refusal
         finally:
+            if answer:
+                answer.set_result(refusal)
             self._weight -= weight
             self.queued_rows -= sum(map(_count, entries))
 
@@ -216,6 +243,8 @@ class Stream:
         self._true_status = status
         self.status = replace(before, firing=status.firing) if self.broken else status
         self.peak.add(outputs.verdicts)
+        if outputs.why:
+            log.info("%s: reference version %d: %s", self.name, status.version, outputs.why)
         for notice in outputs.notices:
             log.info("%s: %s", self.name, notice)
         changed = status.state != before.state or status.progress // 0.25 > before.progress // 0.25

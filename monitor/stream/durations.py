@@ -1,8 +1,10 @@
 """Durations and instants, between nanoseconds and the way people write them."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 from monitor.errors import InputError
 
@@ -38,6 +40,25 @@ def parse_duration(text: str) -> int:
     if length > 100 * YEAR:
         raise InputError(f"{text!r} is longer than the limit of 100 years")
     return length
+
+
+def parse_ranges(ranges: Iterable[tuple[str, str]], zone: str = "UTC") -> list[tuple[int, int]]:
+    """Return each start and end in nanoseconds. A time without an offset is in this zone."""
+    bounds = []
+    for start, end in ranges:
+        bounds.append((_instant(start, zone), _instant(end, zone)))
+        if bounds[-1][0] >= bounds[-1][1]:
+            raise InputError(f"the range from {start} to {end} must end after it starts")
+    return bounds
+
+
+def _instant(text: str, zone: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(f"{text[:60]!r} is not a time, such as 2027-01-05 08:00") from None
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))
+    return (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1) * 1000
 
 
 def format_duration(length: int) -> str:

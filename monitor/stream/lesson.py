@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from monitor.engine.archive import Normal
 from monitor.errors import InputError
@@ -25,6 +26,7 @@ class Lesson(msgspec.Struct):
     # The engine's settings that came with a saved model.
     saved: dict[str, Any] | None
     ready: bool = False
+    vouched: np.ndarray | None = None
 
     @classmethod
     def of(cls, normal: Normal) -> "Lesson":
@@ -32,7 +34,8 @@ class Lesson(msgspec.Struct):
         rows = rows.onto(rows.reporting())
         pace = measure_pace(rows, interval, by_arrival, hold_limits(rows))
         span = 0 if rows.times is None or not rows else rows.times[-1] - rows.times[0]
-        return cls(rows, pace, by_arrival and not interval and bool(span < MINUTE), normal.settings)
+        burst = by_arrival and not interval and bool(span < MINUTE)
+        return cls(rows, pace, burst, normal.settings, vouched=normal.vouched)
 
     def prepare(self, settings: StreamSettings, feed: Pile, notices: list[str]) -> None:
         """Become ready. A reference without times may need the feed's first rows for that."""
@@ -52,7 +55,9 @@ class Lesson(msgspec.Struct):
         rows = self.rows
         interval = None if self.burst and not settings.needs_interval else self.pace.interval
         engine, breaks = settings.for_engine(interval, self.saved), self.pace.breaks(rows, None)
-        return FitRequest(version, engine, rows.channels, rows.values, rows.held, breaks)
+        return FitRequest(
+            version, engine, rows.channels, rows.values, rows.held, breaks, self.vouched
+        )
 
     def _pace_from(self, feed: Block, notices: list[str]) -> Pace:
         if feed.times is None:

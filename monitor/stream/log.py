@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.engine.archive import Saved
+from monitor.engine.archive import Normal, Saved
 from monitor.stream.rows import Readings, Rows
 
 
@@ -61,4 +61,37 @@ class FitFailed:
     reason: str
 
 
-Entry = Data | Tick | End | Reference | Saved | Swap | FitFailed
+@dataclass(frozen=True, slots=True)
+class Adopt:
+    """Make this the reference that follows `version`."""
+
+    normal: Normal
+    version: int
+    why: str
+    # The id of an incident that it declares normal.
+    incident: str = ""
+    ends_relearning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Relearn:
+    """Learn a new reference from the next rows: so many, or as many as the present one has."""
+
+    length: int | str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """Expect nothing of the machine from `now` until that time."""
+
+    now: int
+    until: int
+
+
+@dataclass(frozen=True, slots=True)
+class Save:
+    """Changes nothing, but like every command it is answered after a checkpoint."""
+
+
+Command = Adopt | Relearn | Pause | Save
+Entry = Data | Tick | End | Reference | Saved | Swap | FitFailed | Command

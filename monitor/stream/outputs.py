@@ -10,10 +10,12 @@ from monitor.engine.archive import Normal
 from monitor.engine.result import Blame, PairChange, ReferenceReport, Status
 from monitor.engine.settings import Settings
 from monitor.errors import InputError
+from monitor.stream.block import Block
 from monitor.stream.durations import format_time
 from monitor.stream.log import FitFailed, Swap
 
 KINDS = ("anomaly", "sensor", "stale")
+Phase = Literal["learning", "watching", "paused", "stale", "failed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +80,8 @@ class Verdicts:
     alarm: np.ndarray
     window_rows: np.ndarray
     subspace: np.ndarray
+    # The rows as a reference would hold them, unless they were paused.
+    rows: Block | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +94,7 @@ class FitRequest:
     values: np.ndarray
     held: np.ndarray | None
     breaks: np.ndarray
+    vouched: np.ndarray | None = None
 
     def run(self) -> Swap | FitFailed:
         from monitor.engine.monitor import Monitor
@@ -99,7 +104,9 @@ class FitRequest:
         names = Settings.__dataclass_fields__
         try:
             model = Monitor(**{name: getattr(self.settings, name) for name in names})
-            model.fit(self.values, channels=self.channels, held=self.held, breaks=self.breaks)
+            model.fit(
+                self.values, self.channels, held=self.held, breaks=self.breaks, vouched=self.vouched
+            )
         except InputError as error:
             return FitFailed(self.version, str(error))
         return Swap(self.version, model.state())
@@ -115,14 +122,17 @@ class Outputs:
     fit: FitRequest | None = None
     # A reference that has just become complete.
     reference: Normal | None = None
+    why: str = ""
+    # Why a command was not obeyed.
+    refusal: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class StreamStatus:
     """A stream as of its latest entry; safe to hand to another thread."""
 
-    state: Literal["learning", "watching", "stale", "failed"]
-    # Why it is not watching, or empty.
+    state: Phase
+    # Why it is not watching, or what is happening to its reference meanwhile.
     reason: str
     # The share of the reference collected so far.
     progress: float
@@ -146,3 +156,4 @@ class StreamStatus:
     watched_pairs: tuple[tuple[str, str], ...] = ()
     report: ReferenceReport | None = None
     false_alarm_every: float | None = None
+    version: int = 0

@@ -3,6 +3,8 @@
 import msgspec
 
 from monitor.stream.block import Block
+from monitor.stream.quiet import Quiet
+from monitor.stream.upkeep import Relearning
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -20,3 +22,7 @@ class Progress(msgspec.Struct, frozen=True):
     # The `interval` setting, and a digest of the reference file if there was one.
     interval: str | None = None
     origin: str = ""
+    quiet: Quiet = msgspec.field(default_factory=Quiet)
+    relearning: Relearning | None = None
+    # When the present reference took over, as `relearn_every` counts.
+    since: tuple[int | str, int] | None = None

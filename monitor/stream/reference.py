@@ -6,12 +6,13 @@ import msgspec
 import numpy as np
 
 from monitor.engine.settings import MIN_REFERENCE_ROWS
+from monitor.errors import InputError
 from monitor.stream.align import Aligner
 from monitor.stream.block import Block, Pile, join
-from monitor.stream.durations import MINUTE, parse_duration
+from monitor.stream.durations import MINUTE, parse_duration, parse_ranges
 from monitor.stream.log import Data
 from monitor.stream.rows import Readings, Rows
-from monitor.stream.settings import ReferenceSettings, check_duration
+from monitor.stream.settings import ReferenceSettings, StreamSettings, check_duration
 from monitor.stream.timing import pace_of_rows
 
 # Learning from the feed ends here, whatever was asked for: 400 MB of values.
@@ -33,6 +34,24 @@ def align_all(batches: Iterable[Rows | Readings], aligner: Aligner) -> Block:
     return join(blocks) if blocks else Block((), np.empty((0, 0)))
 
 
+def most_rows(width: int) -> int:
+    return max(MIN_REFERENCE_ROWS, MOST_REFERENCE_CELLS // max(1, width))
+
+
+def usable(block: Block, settings: StreamSettings) -> np.ndarray:
+    """Mark the rows to learn from: not paused, within the ranges, and not excluded."""
+    keep, wanted = block.running, settings.reference
+    for spans, inside in ((wanted.ranges, True), (wanted.exclude, False)):
+        if not spans:
+            continue
+        if block.times is None:
+            raise InputError("the rows have no times, so the reference cannot have time ranges")
+        bounds = parse_ranges(spans, settings.timezone)
+        within = [(start <= block.times) & (block.times < end) for start, end in bounds]
+        keep &= np.any(within, axis=0) == inside
+    return keep
+
+
 class Collector(msgspec.Struct):
     """Gathers the feed's first rows as the reference."""
 
@@ -40,17 +59,22 @@ class Collector(msgspec.Struct):
     elapsed: int = 0
     last_time: int | None = None
 
-    def add(self, block: Block, wanted: ReferenceSettings, interval: int | None) -> Block | None:
+    def add(self, block: Block, settings: StreamSettings, interval: int | None) -> Block | None:
         """Take rows. Once the reference is complete, return those that are left over."""
-        have = len(self.pile)
-        most = max(MIN_REFERENCE_ROWS, MOST_REFERENCE_CELLS // max(1, len(block.channels)))
-        need = min(wanted.rows or most, most) - have
-        if wanted.duration:
-            covered = self._cover(block, parse_duration(wanted.duration), interval)
-            need = min(need, max(covered, MIN_REFERENCE_ROWS - have))
-        need = max(need, 0)
-        self.pile.add(block[:need])
-        return block[need:] if need <= len(block) else None
+        wanted, have, keep = settings.reference, len(self.pile), usable(block, settings)
+        # For each row, how many would be held before it. The last is for the row to come.
+        held, never = have + np.r_[0, np.cumsum(keep)], len(block) + 1
+        most = most_rows(len(block.channels))
+        end = int(np.searchsorted(held, min(wanted.rows or most, most)))
+        if wanted.duration and keep.any():
+            covered = self._cover(block[keep], parse_duration(wanted.duration), interval)
+            first_beyond = np.r_[np.flatnonzero(keep), never, never][covered]
+            end = min(end, max(first_beyond, int(np.searchsorted(held, MIN_REFERENCE_ROWS))))
+        if wanted.ranges and block.times is not None:
+            last = max(end for _, end in parse_ranges(wanted.ranges, settings.timezone))
+            end = min(end, np.r_[np.flatnonzero(block.times >= last), never][0])
+        self.pile.add_some(block[:end], keep[:end])
+        return block[end:] if end < never else None
 
     def progress(self, wanted: ReferenceSettings) -> float:
         if wanted.duration:

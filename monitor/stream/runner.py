@@ -7,26 +7,40 @@ then on. It does no I/O and reads no clock, so a backtest and the daemon cannot 
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
 from monitor.engine.archive import Normal, Saved
 from monitor.engine.packing import pack
+from monitor.engine.settings import MIN_REFERENCE_ROWS
 from monitor.errors import InputError
 from monitor.stream.alerts import Alerts
 from monitor.stream.align import Aligner
 from monitor.stream.block import Block, Pile, join
 from monitor.stream.durations import format_duration, parse_duration
 from monitor.stream.lesson import Lesson
-from monitor.stream.log import Data, End, Entry, FitFailed, Reference, Swap, Tick
-from monitor.stream.outputs import Alert, FitRequest, Outputs, StreamStatus
+from monitor.stream.log import (
+    Adopt,
+    Data,
+    End,
+    Entry,
+    FitFailed,
+    Pause,
+    Reference,
+    Relearn,
+    Swap,
+    Tick,
+)
+from monitor.stream.outputs import Alert, FitRequest, Outputs, Phase, StreamStatus
 from monitor.stream.plain import from_plain, to_plain
 from monitor.stream.progress import Progress
-from monitor.stream.reference import Collector, align_all
+from monitor.stream.quiet import Quiet, watched
+from monitor.stream.reference import Collector, align_all, usable
 from monitor.stream.settings import StreamSettings
 from monitor.stream.silence import Silence
+from monitor.stream.upkeep import Relearning, extended, with_rows
 from monitor.stream.watch import Watch
 
 if TYPE_CHECKING:
@@ -34,6 +48,8 @@ if TYPE_CHECKING:
 
 # After a refit, the new model has this many windows to confirm an alert that was open.
 _WINDOWS_TO_CONFIRM = 3
+# By this row, all that `pause_when` reads should have had a value.
+_ROWS_TO_READ = 100
 
 
 class _State(msgspec.Struct):
@@ -54,6 +70,12 @@ class _State(msgspec.Struct):
     proven: bool = False
     rows: int = 0
     first_row: int = 0
+    quiet: Quiet = msgspec.field(default_factory=Quiet)
+    relearning: Relearning | None = None
+    since: tuple[int | str, int] | None = None
+    # The reference's rows that the user has accepted, and an incident that the next model ends.
+    accepted: Block | None = None
+    incident: str = ""
 
 
 class Runner:
@@ -73,6 +95,9 @@ class Runner:
         blocks: list[Block] = []
         for entry in entries:
             if isinstance(entry, Data):
+                if state.quiet.until is not None and entry.arrival >= state.quiet.until:
+                    self._take(blocks, out)
+                    blocks, state.quiet.until = [], None
                 blocks += self._hear(entry, out)
                 if state.watch:
                     continue  # One call to the engine serves a whole run of entries.
@@ -97,6 +122,12 @@ class Runner:
         """Why the latest reference could not be learned, or empty."""
         return self._state.failure
 
+    @property
+    def unread(self) -> str:
+        """Say what `pause_when` has so far had to do without, if anything."""
+        names = ", ".join(map(repr, self._state.quiet.unread(self.settings)))
+        return names and f"pause_when reads {names}, for which the data has no value"
+
     def status(self) -> StreamStatus:
         state, watch, model = self._state, self._state.watch, self.model
         phase, reason = self._phase()
@@ -109,7 +140,7 @@ class Runner:
             rows=state.rows + state.aligner.wide.waiting,
             waiting=len(state.backlog),
             counters=counters | {"outages": watch.outages if watch else 0},
-            channels=watch.channels if watch else state.aligner.channels,
+            channels=watch.channels if watch else watched(state.aligner.channels),
             new_channels=watch.new_channels if watch else (),
             interval=self._interval(),
             last_time=watch.last_time if watch else None,
@@ -120,6 +151,7 @@ class Runner:
             watched_pairs=self._pairs,
             report=model.report if model else None,
             false_alarm_every=model.settings.false_alarm_every if model else None,
+            version=state.version,
         )
 
     def snapshot(self) -> dict[str, Any]:
@@ -137,7 +169,8 @@ class Runner:
 
     def progress(self) -> Progress:
         state = self._state
-        last = deepcopy(state.aligner).flush()
+        quiet = deepcopy(state.quiet)
+        last = [quiet.mark(b, self.settings) for b in deepcopy(state.aligner).flush() if b]
         blocks = [b for b in (*state.collector.pile.blocks, *state.backlog.blocks, *last) if b]
         return Progress(
             rows=state.rows + sum(map(len, last)),
@@ -147,6 +180,9 @@ class Runner:
             unscored=join(blocks) if blocks else None,
             step=state.aligner.grid_interval,
             interval=self.settings.interval,
+            quiet=quiet,
+            relearning=state.relearning,
+            since=state.since,
         )
 
     def resume(
@@ -160,7 +196,10 @@ class Runner:
         if reference:
             self._obey(reference, out)
         if stored:
-            out.reference = None
+            out.reference, state.since = None, progress.since
+            if progress.interval == self.settings.interval:
+                state.relearning = progress.relearning
+        state.quiet = progress.quiet
         if progress.unscored:
             state.aligner.channels = progress.unscored.channels
             state.aligner.reference_interval = state.aligner.reference_interval or progress.step
@@ -170,7 +209,7 @@ class Runner:
     def _hear(self, data: Data, out: Outputs) -> list[Block]:
         if not len(data.batch):
             return []
-        self._state.silence.heard(data.arrival)
+        self._state.silence.heard(data.arrival, self._state.quiet.stopped)
         out.alerts += self._state.alerts.resolve("stale", self._row(), data.arrival)
         return self._state.aligner.add(data, out.notices)
 
@@ -181,27 +220,82 @@ class Runner:
                 self._tick(entry, out)
             case Reference():
                 aligner = self._new_aligner()
-                self._study(self._normal(align_all(entry.batches, aligner), aligner), out)
+                self._read(align_all(entry.batches, aligner), aligner, out)
             case Saved():
-                self._study(entry.normal, out)
+                self._study(self._running(entry.normal), out)
                 if entry.state and not entry.rows and out.fit and _is_same(out.fit, entry.normal):
                     self._obey(Swap(state.version, entry.state), out)
             case Swap() if state.lesson and entry.version == state.version:
                 self._swap(entry, state.lesson, out)
             case FitFailed() if state.lesson and entry.version == state.version:
-                self._fail(entry.reason, out, retry=self._learns_from_feed and not state.proven)
+                again = self._learns_from_feed and not self.settings.reference.ranges
+                self._fail(entry.reason, out, retry=again and not state.proven)
+            case Pause():
+                state.quiet.until = entry.until if entry.until > entry.now else None
+                if state.quiet.until:
+                    state.quiet.stopped = True
+                    out.alerts += state.alerts.resolve("stale", self._row(), entry.now)
+            case Adopt() | Relearn() if state.lesson:
+                out.refusal = "its reference is being fitted: try again in a moment"
+            case Adopt() if entry.version != state.version:
+                out.refusal = "its reference has just changed: look at it, and try again"
+            case Adopt():
+                state.incident, state.proven, out.why = entry.incident, True, entry.why
+                state.relearning = None if entry.ends_relearning else state.relearning
+                state.collector = Collector()
+                self._study(self._running(entry.normal), out)
+            case Relearn():
+                self._relearn(entry.length, out)
+
+    def _read(self, rows: Block, source: Aligner, out: Outputs) -> None:
+        pile = Pile()
+        try:
+            rows = Quiet().mark(rows, self.settings) if rows else rows
+            pile.add_some(rows, usable(rows, self.settings))
+        except InputError as error:
+            return self._fail(str(error), out)
+        self._study(self._normal(pile.take(), source), out)
+
+    def _running(self, normal: Normal) -> Normal:
+        """Leave out the paused rows of a reference that was made without this `pause_when`."""
+        if not (self.settings.pause_when and len(normal.values)):
+            return normal
+        pile, rows = Pile(), Quiet().mark(Block.of(normal), self.settings)
+        pile.add_some(rows, rows.running)
+        vouched = None if normal.vouched is None else normal.vouched[rows.running]
+        return with_rows(normal, pile.take(), vouched)
+
+    def _relearn(self, length: int | str | None, out: Outputs, scheduled: bool = False) -> None:
+        state, wanted, interval = self._state, self.settings.reference, self._interval()
+        if not (state.watch and self.model):
+            if length or state.hopeless or not (wanted.rows or wanted.duration):
+                out.refusal = "it has no model yet, so its configuration says what is learned"
+            else:
+                state.collector = Collector()
+        elif isinstance(length, str) and not interval:
+            out.refusal = "its rows have no times: give the length in rows"
+        else:
+            rows = parse_duration(length) // (interval or 1) if isinstance(length, str) else length
+            usual = wanted.rows or self.model.report.rows - len(state.accepted or ())
+            rows = max(usual if rows is None else rows, MIN_REFERENCE_ROWS)
+            state.relearning = Relearning(rows, scheduled)
 
     def _take(self, blocks: list[Block], out: Outputs) -> None:
         if blocks := [block for block in blocks if block]:
-            block = join(blocks)
+            block, quiet = join(blocks), self._state.quiet
             self._state.rows += len(block)
-            self._route(block, out)
+            early = _ROWS_TO_READ - quiet.rows
+            self._route(quiet.mark(block, self.settings), out)
+            if 0 < early <= len(block) and self.unread:
+                out.notices.append(self.unread)
 
     def _route(self, block: Block, out: Outputs) -> None:
         state = self._state
-        if state.watch and self.model:
-            state.watch.score(self.model, block, state.alerts, out)
-        elif state.hopeless:
+        while block and state.watch and self.model and not state.lesson:
+            block = block[self._watch(state.watch, self.model, block, out) :]
+        if not block:
+            return
+        if state.hopeless:
             state.aligner.counters.unscored += len(block)
         elif state.lesson or not self._learns_from_feed:
             state.backlog.add(block)
@@ -209,13 +303,41 @@ class Runner:
         else:
             self._collect(block, out)
 
+    def _watch(self, watch: Watch, model: "Monitor", block: Block, out: Outputs) -> int:
+        """Score rows up to where relearning could begin or end. Return how many."""
+        state, first = self._state, len(out.verdicts)
+        if (every := self.settings.relearn_every) and not state.relearning:
+            clock, length = block.clock(watch.row, every, self.settings.interval)
+            if not state.since or type(state.since[0]) is not type(every):
+                state.since = every, int(clock[0])
+            due = np.flatnonzero(clock - state.since[1] >= length)
+            if len(due) and due[0]:
+                block = block[: due[0]]
+            elif len(due):
+                self._relearn(None, out, scheduled=True)
+        if fresh := state.relearning:
+            block = block[: fresh.room(watch.row, len(block.channels))]
+        watch.score(model, block, state.alerts, out)
+        if fresh and fresh.add(block, out.verdicts[first:]):
+            normal = self._normal(fresh.pile.take(), state.aligner)
+            if fresh.scheduled and state.accepted:
+                normal = extended(normal, state.accepted)
+            out.why = "relearned on schedule" if fresh.scheduled else "relearned on request"
+            state.relearning = state.since = None
+            self._study(normal, out, from_feed=True)
+        return len(block)
+
     def _collect(self, block: Block, out: Outputs) -> None:
         state, wanted = self._state, self.settings.reference
         if wanted.duration and block.times is None and not state.aligner.interval:
             state.backlog.add(block)
             self._fail("the rows have no times: set `interval`, or give the reference in rows", out)
             return
-        rest = state.collector.add(block, wanted, state.aligner.interval)
+        try:
+            rest = state.collector.add(block, self.settings, state.aligner.interval)
+        except InputError as error:
+            state.backlog.add(block)
+            return self._fail(str(error), out)
         if rest is not None:
             reference, state.collector = state.collector.pile.take(), Collector()
             if rest:
@@ -224,7 +346,7 @@ class Runner:
 
     def _normal(self, rows: Block, source: Aligner) -> Normal:
         grid = source.grid_interval, self.settings.interval, source.clock == "arrival"
-        return Normal(rows.channels, rows.values, rows.times, rows.held, rows.breaks, *grid)
+        return with_rows(Normal(rows.channels, rows.values, None, None, None, *grid), rows)
 
     def _study(self, normal: Normal, out: Outputs, from_feed: bool = False) -> None:
         state = self._state
@@ -249,7 +371,11 @@ class Runner:
         model = self._load(swap.model)
         patience = _WINDOWS_TO_CONFIRM * model.window + (model.settings.for_rows or 0)
         state.alerts.inherited = {k: row + patience for k in state.alerts.firing if k != "stale"}
-        channels = lesson.rows.channels
+        for alert in [a for a in state.alerts.firing.values() if a.id == state.incident]:
+            time = state.watch.last_time if state.watch else None
+            out.alerts += state.alerts.resolve(alert.kind, row, time)
+        state.accepted = None if lesson.vouched is None else lesson.rows[lesson.vouched]
+        channels, state.incident = lesson.rows.channels, ""
         state.watch = Watch(channels, lesson.pace, row, row, np.zeros(len(channels), np.int64))
         state.lesson, state.failure, out.fit = None, "", None
         if state.backlog:
@@ -258,10 +384,13 @@ class Runner:
     def _fail(self, reason: str, out: Outputs, retry: bool = False) -> None:
         """Drop a reference that cannot be learned. To `retry` is to learn from the next rows."""
         state = self._state
-        state.lesson, state.failure, out.fit = None, reason, None
-        state.hopeless = not retry
-        if retry:
-            state.version, state.learned, out.reference = state.version - 1, False, None
+        watching, state.lesson, out.fit = state.watch is not None, None, None
+        if watching:
+            out.notices.append(f"the old reference stays, as the new one has failed: {reason}")
+        else:
+            state.failure, state.hopeless = reason, not retry
+        if retry or watching:
+            state.version, state.learned, out.reference = state.version - 1, watching, None
         if state.backlog:
             self._route(state.backlog.take(), out)
 
@@ -273,18 +402,26 @@ class Runner:
         return self.model
 
     def _tick(self, tick: Tick, out: Outputs) -> None:
-        silence, alerts = self._state.silence, self._state.alerts
-        silence.tick(tick)
+        silence, alerts, quiet = self._state.silence, self._state.alerts, self._state.quiet
+        silence.tick(Tick(tick.now, listening=False) if quiet.reason(self.settings) else tick)
+        if quiet.until is not None and tick.now >= quiet.until:
+            quiet.until = None
         if silence.listened > self._stale_limit() and "stale" not in alerts.firing:
             since = tick.now - silence.length
             out.alerts.append(alerts.fire_stale(self._phase()[1], self._row(), tick.now, since))
 
-    def _phase(self) -> tuple[Literal["learning", "watching", "stale", "failed"], str]:
+    def _phase(self) -> tuple[Phase, str]:
         state = self._state
+        if not state.hopeless and (reason := state.quiet.reason(self.settings)):
+            return "paused", reason
         if state.silence.length > self._stale_limit() or "stale" in state.alerts.firing:
             return "stale", f"no data for {format_duration(state.silence.length)}"
+        if state.quiet.settling and not state.hopeless:
+            return "paused", "settling after a start"
+        if state.watch and state.lesson:
+            return "watching", f"fitting version {state.version} of the reference"
         if state.watch:
-            return "watching", ""
+            return "watching", state.relearning.reason if state.relearning else ""
         if state.lesson:
             waits = (
                 "fitting the reference" if state.lesson.ready else "measuring the feed's interval"
@@ -295,7 +432,7 @@ class Runner:
         wanted = self.settings.reference
         if not self._learns_from_feed:
             return "learning", "reading the reference"
-        goal = wanted.duration or f"{wanted.rows:,} rows"
+        goal = wanted.extent
         return "learning", f"collecting the reference: {len(state.collector.pile):,} rows of {goal}"
 
     def _stale_limit(self) -> int:
@@ -319,4 +456,5 @@ class Runner:
 def _is_same(request: FitRequest, saved: Normal) -> bool:
     """Say whether a fit would only repeat the one that was saved."""
     same_settings = pack(asdict(request.settings)) == pack(saved.settings)
-    return same_settings and request.channels == saved.channels
+    same_rows = request.channels == saved.channels and len(request.values) == len(saved.values)
+    return same_settings and same_rows

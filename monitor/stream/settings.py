@@ -6,7 +6,8 @@ import msgspec
 
 from monitor.engine.settings import MIN_REFERENCE_ROWS, Settings
 from monitor.errors import InputError
-from monitor.stream.durations import DAY, parse_duration
+from monitor.stream.condition import parse_condition
+from monitor.stream.durations import DAY, parse_duration, parse_ranges
 
 # Unless told, tolerate one false alert in this time or in this many rows, whichever is longer.
 BUDGET_TIME = 30 * DAY
@@ -20,10 +21,19 @@ class ReferenceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknow
     model: str | None = None
     rows: int | None = None
     duration: str | None = None
+    # Times, from and to: the only ones to learn from, and ones to leave out.
+    ranges: tuple[tuple[str, str], ...] = ()
+    exclude: tuple[tuple[str, str], ...] = ()
 
     def __post_init__(self) -> None:
-        if [self.file, self.model, self.rows, self.duration].count(None) != 3:
-            raise InputError("a reference needs exactly one of file, model, rows and duration")
+        ranges = None if self.file else self.ranges or None
+        if [self.file, self.model, self.rows, self.duration, ranges].count(None) != 4:
+            raise InputError(
+                "a reference needs exactly one of file, model, rows and duration, or else ranges"
+            )
+        if self.model and self.exclude:
+            raise InputError("exclude cannot change a saved model: give it to `fit`")
+        parse_ranges(self.ranges + self.exclude)
         if "" in (self.file, self.model):
             raise InputError("the name of the reference file is empty")
         if self.rows is not None and self.rows < MIN_REFERENCE_ROWS:
@@ -38,6 +48,13 @@ class ReferenceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknow
         """The file or model, unless the reference is learned from the feed."""
         return self.file or self.model
 
+    @property
+    def extent(self) -> str:
+        """How much of the feed it takes, in words."""
+        if self.ranges:
+            return ", ".join(f"{start} to {end}" for start, end in self.ranges)
+        return self.duration or f"{self.rows:,} rows"
+
 
 class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A stream's settings. Text such as `30d` is a duration; a whole number counts rows."""
@@ -48,6 +65,11 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     aggregate: Literal["last", "mean"] = "last"
     lateness: str | None = None
     stale_after: str | None = None
+    timezone: str = "UTC"
+
+    pause_when: str | None = None
+    settle: int | str | None = None
+    relearn_every: int | str | None = None
 
     false_alarm_every: int | str | None = None
     # The number of streams that share that budget, each with an equal part.
@@ -66,6 +88,13 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
         check_duration("interval", self.interval)
         check_duration("lateness", self.lateness, least=0)
         check_duration("stale_after", self.stale_after)
+        check_duration("settle", self.settle, least=0)
+        check_duration("relearn_every", self.relearn_every)
+        for name, least in (("settle", 0), ("relearn_every", 1)):
+            if isinstance(rows := getattr(self, name), int) and not least <= rows <= 10**12:
+                raise InputError(f"{name} is a duration, or a number of rows from {least}")
+        if self.pause_when is not None:
+            parse_condition(self.pause_when)
         check_duration("false_alarm_every", self.false_alarm_every)
         if not 1 <= self.budget_shared_by <= 100_000:
             raise InputError("budget_shared_by is a number of streams, from 1 to 100,000")

@@ -17,8 +17,9 @@ class Silence(msgspec.Struct):
     now: int = 0
     pauses: list[int] = []
 
-    def heard(self, arrival: int) -> None:
-        if self.last_arrival is not None and arrival - self.last_arrival > SECOND:
+    def heard(self, arrival: int, expected: bool = False) -> None:
+        """Note an arrival. A silence that was `expected` says nothing of the sender's habits."""
+        if not expected and self.last_arrival is not None and arrival - self.last_arrival > SECOND:
             self.pauses = [*self.pauses[1 - _PAUSES_REMEMBERED :], arrival - self.last_arrival]
         self.last_arrival = self.since = self.now = arrival
 

@@ -66,13 +66,18 @@ def round_interval(measured: float) -> int:
 def pace_of_rows(times: np.ndarray) -> tuple[int, int] | None:
     """Return the usual interval between rows, and the longest gap that is not an outage.
 
-    The interval is a mean, so that it is right for rows that come in bursts or share a time.
+    Unless most rows keep one beat, the interval is a mean, so that it is right for rows that come
+    in bursts or share a time.
     """
     steps = np.diff(times.astype(float))
     if not (steps > 0).any():
         return None
     long_step = 5 * np.quantile(steps[steps > 0], 0.95, method="lower")
-    interval = round_interval(steps[(steps >= 0) & (steps <= long_step)].mean())
+    beat = np.median(steps)
+    regular = beat >= SECOND and np.mean(np.abs(steps - beat) <= beat / 10) >= 0.75
+    interval = round_interval(
+        beat if regular else steps[(steps >= 0) & (steps <= long_step)].mean()
+    )
     return interval, int(min(max(OUTAGE_INTERVALS * interval, long_step), 2.0**62))
 
 

@@ -1,5 +1,6 @@
 """Scoring: takes aligned rows to the engine, and brings back verdicts and alerts with times."""
 
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -25,7 +26,7 @@ class Watch(msgspec.Struct):
 
     channels: tuple[str, ...]
     pace: Pace
-    # The stream's row at which this model took over, and the next row.
+    # How far the model's count of rows is behind the stream's, and the stream's next row.
     offset: int
     row: int
     # For how many rows each channel's value has been held.
@@ -35,17 +36,39 @@ class Watch(msgspec.Struct):
     last_time: int | None = None
     outages: int = 0
     new_channels: tuple[str, ...] = ()
+    # Whether the latest row was paused.
+    gap: bool = False
 
     def score(self, model: "Monitor", block: Block, alerts: Alerts, out: Outputs) -> None:
         if block.channels != self.channels:
             self._report_new(block, out.notices)
             block = block.onto(self.channels)
+        if block.paused is None:
+            return self._score(model, block, alerts, out)
+        for start, end in pairwise([0, *np.flatnonzero(np.diff(block.paused)) + 1, len(block)]):
+            if block.paused[start]:
+                self._skip(block[start:end], alerts, out)
+            else:
+                self._score(model, block[start:end], alerts, out)
+
+    def _skip(self, block: Block, alerts: Alerts, out: Outputs) -> None:
+        """Count paused rows, which the model never sees. An open alert stays open."""
+        count, firing = len(block), bool(alerts.firing.keys() - {"stale"})
+        verdict = np.full(count, np.nan), np.full(count, firing), np.empty(0, int), np.empty(0)
+        out.verdicts.append(Verdicts(self.row, block.times, block.values, *verdict))
+        alerts.inherited = {kind: row + count for kind, row in alerts.inherited.items()}
+        self.offset, self.gap = self.offset + count, True
+        self._advance(block)
+
+    def _score(self, model: "Monitor", block: Block, alerts: Alerts, out: Outputs) -> None:
         values, held = block.values, block.held
         if held is not None:
             values, held = self._expire(values, held)
         breaks = self.pace.breaks(block, self.last_time)
-        if breaks.any():
-            self._count_outages(breaks, out.notices)
+        if breaks[self.gap :].any():
+            self._count_outages(breaks[self.gap :], out.notices)
+        if self.gap:
+            breaks, self.gap = np.r_[True, breaks[1:]], False
         result = model.process(values, held=held, breaks=breaks)
         for event in result.events:
             row = event.row + self.offset
@@ -58,9 +81,13 @@ class Watch(msgspec.Struct):
                 out.alerts += alerts.resolve(event.kind, row, time)
         self._release(alerts, self.row + len(block), block, out)
         windows = result.windows.row + self.offset, result.windows.subspace
+        rows = Block(self.channels, values, block.times, held, breaks)
         out.verdicts.append(
-            Verdicts(self.row, block.times, values, result.score, result.alarm, *windows)
+            Verdicts(self.row, block.times, values, result.score, result.alarm, *windows, rows)
         )
+        self._advance(block)
+
+    def _advance(self, block: Block) -> None:
         self.row += len(block)
         if block.times is not None:
             recent = block.times[-_TIMES_REMEMBERED:]

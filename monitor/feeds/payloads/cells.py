@@ -12,13 +12,13 @@ from monitor.feeds.payloads.series import MOST_REMEMBERED
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.values import (
     FLAG_NAME,
-    STATES,
     is_flag_word,
     is_good,
     parse_value,
     quantity,
     word,
 )
+from monitor.stream.condition import STATES, code
 
 # What a channel has held so far.
 UNKNOWN, TEXT, STATE, NUMBER, FLAG = range(5)
@@ -35,6 +35,8 @@ class Field:
     flag: re.Match[str] | None
     kind: int = UNKNOWN
     unit: str = ""
+    # Whether `pause_when` compares it with a word.
+    worded: bool = False
 
 
 class Cells:
@@ -51,6 +53,8 @@ class Cells:
             name = origin.name if key == UNNAMED else origin.prefix + key
             place, why_not = self._names.place(name), self._names.why_not(name)
             found = Field(tidy(name), place, why_not, FLAG_NAME.fullmatch(key[-MAX_NAME:]))
+            if self._names.is_worded(name):
+                found.worded, found.flag = True, None
             self._fields[origin, key] = found
         return found
 
@@ -63,10 +67,10 @@ class Cells:
         for key, field in fields.items():
             cell = cells[key]
             if field.flag and field.why_not != "ignored" and self._is_flag(field, cell, cells):
-                code = cell.code if isinstance(cell, Flag) else cell
+                flag = cell.code if isinstance(cell, Flag) else cell
                 left_out[field.name] = "quality flag"
-                if not is_good(code, self._settings):
-                    left_out[field.name] += f"; {word(code)[:40]!r} is bad unless listed in good"
+                if not is_good(flag, self._settings):
+                    left_out[field.name] += f"; {word(flag)[:40]!r} is bad unless listed in good"
                     bad.append(field.flag["base"])
             elif (value := self.value(field, cell, left_out)) is not None:
                 found[key] = value
@@ -93,6 +97,8 @@ class Cells:
         if field.place is None:
             left_out[field.name] = field.why_not or ""
             return None
+        if field.worded:
+            return code(cell)
         text = isinstance(cell, str)
         if text and field.kind != NUMBER:
             field.unit = (quantity(cell, self._settings.decimal or ".") or (0, ""))[1]

@@ -9,6 +9,7 @@ from monitor.feeds.payloads.cells import NUMBER, Cells
 from monitor.feeds.payloads.collector import Collector
 from monitor.feeds.payloads.decoded import Decoded
 from monitor.feeds.payloads.line import is_line, parse_line
+from monitor.feeds.payloads.machines import Machines
 from monitor.feeds.payloads.point import UNNAMED, Origin, Point
 from monitor.feeds.payloads.series import Series
 from monitor.feeds.payloads.shapes import MAX_FIELDS, TOO_WIDE, Shapes, parse_json
@@ -38,6 +39,7 @@ class Decoder:
         self._shapes = Shapes(settings.time_column, split)
         self._uniform = Uniform(settings, split, self._shapes, self._cells, self._clock)
         self._uniform_lines = UniformLines(split, self._series, self._uniform)
+        self._machines = Machines(settings, self._shapes)
         self._plain = not settings.missing and settings.decimal != ","
 
     def decode(self, body: bytes, format: str = "json", precision: str | None = None) -> Decoded:
@@ -112,7 +114,9 @@ class Decoder:
         if len(records) > MAX_RECORDS:
             raise InputError(_TOO_MANY)
         needs_time = time is not None and not (records and self._has_time(records[0]))
-        if not needs_time and self._uniform.collect(records, origin, out):
+        if not (self._split or origin.key or origin.prefix):
+            self._machines.note(records)
+        if not (needs_time or self._machines.key) and self._uniform.collect(records, origin, out):
             return
         numbered = ((index, record) for index, record in enumerate(records) if record is not ...)
         self._records(numbered, self._points, message, out)
@@ -123,7 +127,13 @@ class Decoder:
     def _points(self, record: Any) -> list[Point]:
         if isinstance(record, InputError):
             raise record
-        return self._shapes.points(record)
+        key = self._machines.key
+        machine = record.pop(key, None) if key and isinstance(record, dict) else None
+        points = self._shapes.points(record)
+        for point in points if machine is not None else ():
+            point.cells = {f"{machine}.{name}": cell for name, cell in point.cells.items()}
+            point.loose = True
+        return points
 
     def _records(
         self,

@@ -15,6 +15,7 @@ from monitor.feeds.table.numbers import Numbers
 from monitor.feeds.table.stamps import Stamps
 from monitor.feeds.table.summary import Summary, few
 from monitor.feeds.times import Clock
+from monitor.stream.condition import code
 
 MAX_NAMES = 10_000
 
@@ -45,7 +46,7 @@ class Converter:
     @property
     def numeric(self) -> set[str]:
         """The columns that Polars may read as plain floats."""
-        return set(self.layout.values) - set(self._extra)
+        return {n for n in self.layout.values if not self._names.is_worded(n)} - set(self._extra)
 
     @property
     def decimal(self) -> str | None:
@@ -124,19 +125,33 @@ class Converter:
         self, cells: pl.DataFrame, names: list[str], keys: pl.Series | None
     ) -> tuple[np.ndarray, pl.DataFrame]:
         """Return the readings as an array, and as first read, where other text is null."""
-        parsed = pl.DataFrame(self._numbers.parse([cells[name] for name in names], keys))
+        coded = [self._coded(cells[name], keys) for name in names]
+        parsed = pl.DataFrame(self._numbers.parse(coded, keys))
         values = parsed.to_numpy(order="c", writable=True) if names else np.empty((len(cells), 0))
         values[np.isinf(values)] = np.nan
-        for code in (
+        for missing in (
             pl.Series(list(map(str, self._settings.missing)), dtype=pl.String)
             .cast(pl.Float64, strict=False)
             .drop_nulls()
         ):
-            values[values == code] = np.nan
+            values[values == missing] = np.nan
         for flag in self.layout.flags:
             columns = [j for j, name in enumerate(names) if name in (flag.columns or names)]
             values[np.ix_(flag.bad(cells), np.array(columns, int))] = np.nan
         return values, parsed
+
+    def _coded(self, column: pl.Series, keys: pl.Series | None) -> pl.Series:
+        """Put numbers in place of the words that `pause_when` reads."""
+        if not self._settings.pause_when:
+            return column
+        owners = pl.Series([column.name]) if keys is None else keys
+        if not (worded := list(filter(self._names.is_worded, owners.unique()))):
+            return column
+        column = column.cast(pl.String)
+        own = column if keys is None else column.filter(keys.is_in(worded))
+        codes = {word: f"{code(word):.15g}" for word in own.drop_nulls().unique() if word.strip()}
+        coded = column.replace(codes)
+        return coded if keys is None else coded.zip_with(keys.is_in(worded), column)
 
     def _long(self, cells: pl.DataFrame, keys: pl.Series, rows: Block) -> Block:
         columns = self.layout.values

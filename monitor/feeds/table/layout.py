@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from monitor.errors import InputError
-from monitor.feeds.names import compile_pattern, matches
+from monitor.feeds.names import Names, compile_pattern, matches
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.table.flags import Flag, find_flags
 from monitor.feeds.table.header import names_time
@@ -51,7 +51,11 @@ def find_layout(sample: pl.DataFrame, settings: ReadSettings) -> Layout:
     times = find_times(sample, settings)
     placeholders = compile_pattern(settings.pattern).groupindex if settings.pattern else {}
     machines = [name for name in placeholders if name != "channel" and name in sample.columns]
-    rest = sample.drop(*times, *machines)
+    rest, names = sample.drop(*times, *machines), Names(settings)
+    read = [name for name in rest.columns if names.read_as(name)]
+    rest = rest.drop(
+        signals := [n for n in read if names.is_worded(n) or matches(n, settings.ignore)]
+    )
     ignored = [name for name in rest.columns if matches(name, settings.ignore)]
     left_out = dict.fromkeys(ignored, "ignored")
     rest = rest.drop(ignored)
@@ -75,6 +79,7 @@ def find_layout(sample: pl.DataFrame, settings: ReadSettings) -> Layout:
             left_out.pop(name, None)
         else:
             left_out.setdefault(name, "not the value column")
+    values += signals
     suffixed = len(values) > 1 or not keys
     return Layout(times, machines + keys, suffixed, values, flags, left_out)
 
