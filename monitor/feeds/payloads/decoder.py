@@ -1,7 +1,8 @@
 """One feed's messages, as batches."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from monitor.errors import InputError
 from monitor.feeds.names import tidy
@@ -19,6 +20,9 @@ from monitor.feeds.payloads.uniform_lines import UniformLines
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.source import Batch
 from monitor.feeds.times import Clock
+
+if TYPE_CHECKING:
+    from monitor.feeds.payloads.tables import PostedTables
 
 MAX_MESSAGE = 16 * 2**20
 # Each costs far more memory and time than its bytes, so that the size alone is no bound.
@@ -185,11 +189,15 @@ class Decoder:
             out.row(owner, cells, time, record)
         return bool(numbers)
 
-    def _table(self, message: Message, out: Collector) -> None:
-        from monitor.feeds.payloads.tables import decode_csv
+    @cached_property
+    def _tables(self) -> "PostedTables":
+        from monitor.feeds.payloads.tables import PostedTables
 
+        return PostedTables(self._settings, self._split)
+
+    def _table(self, message: Message, out: Collector) -> None:
         body, origin, _ = message
-        table = decode_csv(body, self._settings, self._split)
+        table = self._tables.decode(body)
         out.decoded.rejected += table.rejected
         out.decoded.left_out |= table.left_out
         for batch, records in zip(table.batches, table.records, strict=True):

@@ -1,7 +1,7 @@
 """Reference files and posted CSV, divided among machines by a column or by their names."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 
 import msgspec
@@ -47,19 +47,45 @@ def groups(keys: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     return zip(map(str, names), rows, strict=False)
 
 
-def decode_csv(body: bytes, settings: ReadSettings, split: str | None) -> Decoded:
-    """Read a posted table. Its records are its lines, from 0 at the header."""
-    # These would unpack past the limit on a message's size.
-    if body.startswith(PACKED):
-        raise InputError("a table must be sent as text, with Content-Encoding if it is compressed")
-    table = Table(iter([body]), "body", _without(settings, split), [split] if split else [])
-    found = list(_machines(table, split))
-    return Decoded(
-        batches=[batch for batch, _ in found],
-        records=[lines - 1 for _, lines in found],
-        rejected=[(line - 1, reason) for line, reason in table.summary.problems],
-        left_out={name: why for name, why in table.summary.left_out.items() if name != split},
-    )
+class PostedTables:
+    """Reads one feed's tables. Finding out what the columns are takes longer than reading them."""
+
+    def __init__(self, settings: ReadSettings, split: str | None) -> None:
+        self._settings, self._split = _without(settings, split), split
+        # The latest plain table, by its first line.
+        self._plain: dict[bytes, Table] = {}
+
+    def decode(self, body: bytes) -> Decoded:
+        """Read a table. Its records are its lines, from 0 at the header."""
+        # These would unpack past the limit on a message's size.
+        if body.startswith(PACKED):
+            raise InputError(
+                "a table must be sent as text, with Content-Encoding if it is compressed"
+            )
+        names = body[: body.find(b"\n") + 1]
+        if names in self._plain:
+            table = self._open(body)
+            table.read_like(self._plain[names])
+            # Anything amiss may mean that this one is laid out differently after all.
+            with suppress(InputError):
+                if not (decoded := self._read(table)).rejected:
+                    return decoded
+        decoded = self._read(table := self._open(body))
+        if names and table.is_plain:
+            self._plain = {names: table}
+        return decoded
+
+    def _open(self, body: bytes) -> Table:
+        return Table(iter([body]), "body", self._settings, [self._split] if self._split else [])
+
+    def _read(self, table: Table) -> Decoded:
+        found, summary = list(_machines(table, self._split)), table.summary
+        return Decoded(
+            batches=[batch for batch, _ in found],
+            records=[lines - 1 for _, lines in found],
+            rejected=[(line - 1, reason) for line, reason in summary.problems],
+            left_out={name: why for name, why in summary.left_out.items() if name != self._split},
+        )
 
 
 def _without(settings: ReadSettings, split: str | None) -> ReadSettings:

@@ -52,13 +52,13 @@ class Converter:
     def decimal(self) -> str | None:
         return self._numbers.decimal
 
-    def plan(self, sample: pl.DataFrame, separator: str | None) -> None:
-        """Decide what the columns are. Call it again when the sample has grown."""
+    def plan(self, sample: pl.DataFrame, separator: str | None, known: Layout | None) -> None:
+        """Decide what the columns are, unless `known`. Call it again when the sample has grown."""
         sample = sample.drop(LINE)
         for name in self._extra:
             if name not in sample.columns:
                 raise InputError(f"no column {name!r}; {suggest(name, sample.columns)}")
-        layout = find_layout(sample, self._settings)
+        layout = known or find_layout(sample, self._settings)
         if self._places and layout.keys != self.layout.keys:
             self._places, self._index = {}, {}
         self.layout = layout

@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -12,7 +13,15 @@ import polars as pl
 
 from monitor.errors import InputError, suggest
 from monitor.feeds.table.delimited import Delimited, find_separator, head_lines, split
-from monitor.feeds.table.header import HEAD_ROWS, LINE, column_name, filled, find_header, is_record
+from monitor.feeds.table.header import (
+    HEAD_ROWS,
+    LINE,
+    Header,
+    column_name,
+    filled,
+    find_header,
+    is_record,
+)
 from monitor.feeds.table.records import json_array, json_lines
 from monitor.feeds.table.summary import Summary
 
@@ -25,12 +34,21 @@ PACKED = (b"\x1f\x8b", b"PAR1\x15", *_WORKBOOKS)
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
+@dataclass(frozen=True)
+class Opening:
+    """What the first lines of delimited text have shown."""
+
+    separator: str
+    header: Header
+    rows: list[list[str]]
+
+
 class Cells:
     """Iterates over frames with named columns and line numbers.
 
     `live` input is passed on as soon as a line is whole. `names` are the header's, and may be set
     beforehand for text that has lost its header. Setting `numeric` and `decimal` speeds up later
-    blocks.
+    blocks, and setting `opening` spares the search for a header.
     """
 
     def __init__(
@@ -41,8 +59,12 @@ class Cells:
         self.names: list[str] | None = None
         self.numeric: Collection[str] = ()
         self.decimal: str | None = None
-        self.separator: str | None = None
+        self.opening: Opening | None = None
         self.progress: float | None = None
+
+    @property
+    def separator(self) -> str | None:
+        return self.opening.separator if self.opening else None
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         first = b""
@@ -71,23 +93,25 @@ class Cells:
             yield from self._delimited(_whole_lines(texts, self._live))
 
     def _delimited(self, texts: Iterator[bytes]) -> Iterator[pl.DataFrame]:
-        head, header = b"", None
-        for text in texts:
+        head = b""
+        while not self.opening and (text := next(texts, None)) is not None:
             lines = head_lines(head := head + text)
-            self.separator = separator = find_separator(lines)
+            separator = find_separator(lines)
             rows = [split(line, separator) for line in lines]
             full = len(rows) == HEAD_ROWS
             last = next((row for row in reversed(rows) if filled(row)), [])
-            if full or not self._live or is_record(last):
-                header = find_header(rows, self.names)
-            if header or full:
+            ready = full or not self._live or is_record(last)
+            if ready and (found := find_header(rows, self.names)):
+                self.opening = Opening(separator, found, rows)
+            elif full:
                 break
-        if header is None:
+        if not self.opening:
             if head.strip():
                 raise InputError("found no rows of numbers")
             return
+        header, head = self.opening.header, head or next(texts)
         self.names = header.names
-        table = Delimited(separator, header, rows, self._summary)
+        table = Delimited(self.opening.separator, header, self.opening.rows, self._summary)
         for text in chain([head.split(b"\n", header.start)[-1]], texts):
             yield table.cells(text, self.numeric, self.decimal == ",")
         if table.unfinished:

@@ -35,7 +35,7 @@ class Header:
     start: int
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
 def kind(cell: str) -> str:
     """Class a cell as "empty", "missing", "number", "time" or "text"."""
     if not cell.strip():

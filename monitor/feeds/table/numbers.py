@@ -77,7 +77,8 @@ class Numbers:
 
     def _parse(self, column: pl.Series, names: pl.Series | None) -> pl.Series:
         if column.dtype != pl.String:
-            return column.cast(pl.Float64, strict=False).fill_null(BLANK)
+            values = column.cast(pl.Float64, strict=False)
+            return values.fill_null(BLANK) if values.has_nulls() else values
         decimal, plain = self.decimal or ".", column
         if decimal == "," and not self.settings.decimal:
             decimal = self._own_decimal(column)

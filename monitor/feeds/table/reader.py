@@ -18,6 +18,7 @@ from monitor.feeds.reading import ReadSettings
 from monitor.feeds.table import formats
 from monitor.feeds.table.block import Batch, Block, is_newest_first, join
 from monitor.feeds.table.convert import Converter
+from monitor.feeds.table.layout import Layout
 from monitor.feeds.table.summary import Summary
 
 LOOKAHEAD_VALUES = 4_000_000
@@ -48,6 +49,25 @@ class Table:
         self.cells = formats.Cells(chunks, self.summary, settings.sheet, live)
         self._converter = Converter(settings, extra, self.summary)
         self._sort, self._live = sort, live
+        self._known: Layout | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Once it is read: whether it was one line of names, above enough times and numbers."""
+        opening, layout = self.cells.opening, self._converter.layout
+        return (
+            opening is not None
+            and (opening.header.start, opening.header.cells) == (1, opening.rows[0])
+            and self.summary.rows >= SETTLED_ROWS
+            and self._converter.decimal == "."
+            and bool(layout.times and not layout.keys)
+            and set(layout.left_out.values()) <= {"ignored"}
+        )
+
+    def read_like(self, other: "Table") -> None:
+        """Before reading: take the columns for those of a plain table with the same first line."""
+        self.cells.opening, self.cells.numeric = other.cells.opening, other.cells.numeric
+        self._known = other._converter.layout
 
     @property
     def progress(self) -> float | None:
@@ -78,7 +98,7 @@ class Table:
             grown = not set(cells.columns) <= set(sample.columns)
             if unsettled or grown or self._converter.layout.is_outgrown(cells):
                 sample = pl.concat([sample.head(10_000), cells], how="diagonal_relaxed")
-                self._converter.plan(sample, self.cells.separator)
+                self._converter.plan(sample, self.cells.separator, self._known)
             absent = set(sample.columns) - set(cells.columns)
             block = self._converter.convert(
                 cells.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
