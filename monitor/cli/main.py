@@ -30,6 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 2 for bad input or configuration, 1 for other failures."""
     # The matrices are small: more BLAS threads only fight over the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Polars would read further ahead in a Parquet file the more cores there are.
+    os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "2")
     args = _parse(sys.argv[1:] if argv is None else argv)
     try:
         return args.run(args) or 0
