@@ -11,7 +11,7 @@ from monitor.engine.condition import Conditioner
 from monitor.engine.groups import groups
 from monitor.engine.predict import Predictor
 from monitor.engine.regress import LAGS
-from monitor.engine.rows import Rows
+from monitor.engine.rows import Rows, trial_stride
 from monitor.engine.sensors import Sensors
 from monitor.engine.settings import MIN_REFERENCE_ROWS
 from monitor.engine.tolerance import Tolerance
@@ -38,7 +38,7 @@ class Intake:
     ) -> tuple[Self, Rows]:
         """Return the intake, and the reference's rows with held-out residuals."""
         conditioner = Conditioner.fit(x, past=window + min(stride, window) + LAGS)
-        (age, ends), known = _count(breaks, 0, window, stride), ~np.isnan(x)
+        (age, ends), known = _count(breaks, 0, window, trial_stride(window, stride)), ~np.isnan(x)
         z = conditioner.condition(x, known, age)
         conditioner.tail[:] = 0
         if (known.any(axis=1) & (age > LAGS)).sum() < MIN_REFERENCE_ROWS // 2:

@@ -5,10 +5,10 @@ import numpy as np
 from monitor.engine.compiled import compiled
 
 # The error allowed in the subspace: a Ritz vector's residual over its distance to the rest.
-TOLERANCE = 1e-4
+TOLERANCE = 2e-4
 # Eigenvalues below this share of the matrix's size are single-precision noise.
 NOISE = 3e-8
-CHECK_EVERY = 4
+CHECK_EVERY = 2
 
 
 @compiled

@@ -60,6 +60,11 @@ class Reference:
         return self.rows.usable
 
 
+def trial_stride(window: int, stride: int) -> int:
+    """The reference is tried at short strides: long ones would step over its worst windows."""
+    return min(stride, window // 8)
+
+
 def folds(usable: np.ndarray) -> Iterator[slice]:
     """Cut rows into contiguous blocks with equal shares of the usable ones."""
     cuts = np.searchsorted(np.cumsum(usable), usable.sum() * np.arange(1, FOLDS) // FOLDS, "right")

@@ -13,7 +13,7 @@ import numpy as np
 from monitor.engine.calibrate import standardise
 from monitor.engine.compiled import compiled
 from monitor.engine.detectors.windows import fresh_rows, hold, per_row, usable_ends
-from monitor.engine.rows import Reference, Rows, column
+from monitor.engine.rows import Reference, Rows, column, trial_stride
 from monitor.engine.settings import Settings
 from monitor.engine.sliding_hsic import SlidingHsic
 
@@ -45,7 +45,7 @@ class Hsic:
         sets = [np.unique(listed)] if listed.size else reference.groups
         groups = [SlidingHsic.fit(reference.z[reference.usable], s, window) for s in sets]
         pairs = np.vstack([s[np.column_stack(np.triu_indices(len(s), 1))] for s in sets])
-        fresh = fresh_rows(rows, rows.ends, window, reference.stride)
+        fresh = fresh_rows(rows, rows.ends, window, trial_stride(window, reference.stride))
         values = _slide(groups, rows.z, rows.ends + rows.past, fresh)
         values[~usable_ends(reference)] = np.nan
         seen = (~np.isnan(values)).sum(axis=0)

@@ -12,7 +12,7 @@ import numpy as np
 from monitor.engine.calibrate import effective_rows, standardise, widening
 from monitor.engine.condition import fences
 from monitor.engine.detectors.windows import fresh_rows, hold, per_row, usable_ends
-from monitor.engine.rows import FLOOR, Reference, Rows, folds
+from monitor.engine.rows import FLOOR, Reference, Rows, folds, trial_stride
 from monitor.engine.settings import Settings
 from monitor.engine.sliding_subspace import SlidingSubspace
 from monitor.stats.kernel import median_gamma
@@ -91,7 +91,7 @@ class Subspace:
             others = learn[(learn <= fold.start - window) | (learn >= fold.stop)]
             if inside.any() and len(others) > COMPONENTS:
                 model = Whitened.fit(tame, others + rows.past, wander, window, settings)
-                fresh = fresh_rows(rows, rows.ends[inside], window, stride)
+                fresh = fresh_rows(rows, rows.ends[inside], window, trial_stride(window, stride))
                 fresh[0] = window
                 turns[inside] = _turns(model.cosines(rows.z, rows.ends[inside] + rows.past, fresh))
         turns[~usable_ends(reference)] = np.nan
