@@ -57,7 +57,7 @@ def learn(
         detectors,
         Alerts(settings.for_rows or 0, window + stride),
         Explainer.fit(channels, intake, rows),
-        Habits.fit(x, rows),
+        Habits.fit(x, channels, intake.conditioner),
         np.full((len(detectors), len(channels) + 1), np.nan),
     )
 

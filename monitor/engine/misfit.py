@@ -7,12 +7,14 @@ import numpy as np
 
 from monitor.engine.condition import Conditioner
 from monitor.engine.result import Event
-from monitor.engine.rows import Rows
 from monitor.engine.words import amount, listing
 
-# An alert this early, or with trouble dating from this early, says more of the reference than of
-# the plant. So does one within EARLY rows, if most channels differ in the same way.
-FIRST_ROWS, EARLY = 3, 2_000
+# The feed is judged by its first KEPT rows, and only alerts within EARLY rows are told of it.
+KEPT, EARLY = 32, 2_000
+# Trouble that dates from within this many rows was there from the start.
+AT_ONCE = 3
+# With fewer rows than this, only a large difference is believed.
+FEW = 8
 # Row-to-row noise this many times larger or smaller points to other averaging.
 ROUGHER = 1.5
 FINEST = 9
@@ -20,64 +22,78 @@ FINEST = 9
 
 @dataclass
 class Habits:
-    """How each channel of the reference was recorded."""
+    """How each channel of the reference was recorded, and the first rows of the feed."""
 
+    channels: tuple[str, ...]
     decimals: np.ndarray  # (M,)
-    roughness: np.ndarray  # (M,), in standard deviations
+    roughness: np.ndarray  # (M,); NaN for counters and constants
+    first: np.ndarray  # (KEPT, M)
 
     @classmethod
-    def fit(cls, x: np.ndarray, rows: Rows) -> Self:
-        return cls(_decimals(x[:: len(x) // 500 + 1]), _roughness(rows.measured[rows.past :]))
+    def fit(cls, x: np.ndarray, channels: tuple[str, ...], conditioner: Conditioner) -> Self:
+        roughness = np.where(conditioner.counter | conditioner.constant, np.nan, _roughness(x))
+        first = np.full((KEPT, len(channels)), np.nan)
+        return cls(channels, _decimals(x[:: len(x) // 500 + 1]), roughness, first)
 
-    def annotate(
-        self, event: Event, z: np.ndarray, channels: tuple[str, ...], conditioner: Conditioner
-    ) -> Event:
-        """Add to the summary how the reference may not fit. `z` has the latest trusted rows."""
-        if event.row >= EARLY or np.isnan(z).all():
+    def keep(self, row: int, x: np.ndarray) -> None:
+        x = x[: KEPT - row]
+        self.first[row : row + len(x)] = np.where(np.abs(x) < 1e100, x, np.nan)
+
+    def annotate(self, event: Event, conditioner: Conditioner) -> Event:
+        """Add to the summary how the reference may not fit, if so."""
+        if event.row >= EARLY:
             return event
-        at_once = event.start < FIRST_ROWS and event.kind == "anomaly"
-        how = self._units(z, channels, conditioner) if at_once else ""
-        how = how or self._recording(z, channels, conditioner)
-        if not how and not (at_once and event.row < len(z)):
+        x = self.first[: event.row + 1]
+        at_once = event.start < AT_ONCE and event.row < EARLY // 10 and event.kind == "anomaly"
+        how = (at_once and self._units(x, conditioner)) or self._precision(x) or self._averaging(x)
+        if not (how or at_once):
             return event
         how = how or "the feed has differed from it since its first rows"
         return replace(event, summary=f"{event.summary}. The reference may not fit: {how}")
 
-    def _units(self, z: np.ndarray, channels: tuple[str, ...], conditioner: Conditioner) -> str:
-        typical = np.nan_to_num(np.median(z, axis=0))
-        j = int(np.abs(typical).argmax())
-        if abs(typical[j]) < 10:
+    def _units(self, x: np.ndarray, conditioner: Conditioner) -> str:
+        typical = np.ma.median(np.ma.masked_invalid(x), axis=0).filled(np.nan)
+        distance = np.nan_to_num(np.abs(typical - conditioner.centre) / conditioner.scale)
+        j = int((distance * (self.roughness > 0)).argmax())
+        if distance[j] < 10 or not self.roughness[j] > 0:
             return ""
-        now, then = conditioner.in_units(typical)[j], conditioner.centre[j]
+        now, then = typical[j], conditioner.centre[j]
         return (
-            f"{channels[j]} has read about {amount(now, then)} from the start, "
+            f"{self.channels[j]} has read about {amount(now, then)} from the start, "
             f"against {amount(then, now)} there (other units?)"
         )
 
-    def _recording(self, z: np.ndarray, channels: tuple[str, ...], conditioner: Conditioner) -> str:
-        moving = (self.roughness > 0) & ~conditioner.counter & ~np.isnan(z[-1])
-        if len(z) < 2 or not moving.any():
-            return ""
-        names, decimals = np.array(channels)[moving], _decimals(conditioner.in_units(z))
+    def _precision(self, x: np.ndarray) -> str:
+        judged = (self.roughness > 0) & ~np.isnan(x).all(axis=0)
+        extra = _decimals(x) - self.decimals
         # A few values may well end in a zero; a long run of them cannot.
-        extra = (decimals - self.decimals)[moving]
-        for differs, word in (extra < -(len(z) < 8), "fewer"), (extra > 0, "more"):
-            if differs.mean() >= 0.5:
-                return f"the feed has {word} decimals for {listing(names[differs].tolist())}"
-        ratio = float(np.median(_roughness(z)[moving] / self.roughness[moving]))
-        if ratio > ROUGHER or (ratio < 1 / ROUGHER and len(z) >= 8):
+        for differs, word in (extra < -(len(x) < FEW), "fewer"), (extra > 0, "more"):
+            names = [self.channels[j] for j in np.flatnonzero(differs & judged)]
+            if names and 2 * len(names) >= judged.sum():
+                return f"the feed has {word} decimals for {listing(names)}"
+        return ""
+
+    def _averaging(self, x: np.ndarray) -> str:
+        ratios = _roughness(x) / np.where(self.roughness > 0, self.roughness, np.nan)
+        if np.isnan(ratios).all():
+            return ""
+        ratio = np.nanmedian(ratios)
+        if ratio > ROUGHER or (ratio < 1 / ROUGHER and len(x) >= FEW):
             return f"the feed changes {ratio:.1f} times as much from row to row (other averaging?)"
         return ""
 
 
 def _decimals(x: np.ndarray) -> np.ndarray:
     """How many decimals each column needs, up to FINEST."""
-    needed = np.full(x.shape[1], FINEST)
+    needed, x = np.full(x.shape[1], FINEST), x.clip(-1e100, 1e100)
     for places in range(FINEST - 1, -1, -1):
         off = np.abs(x - x.round(places)) > 1e-4 * 10.0**-places
         needed[~off.any(axis=0)] = places
     return needed
 
 
-def _roughness(z: np.ndarray) -> np.ndarray:
-    return np.abs(np.diff(z, axis=0)).clip(max=100).mean(axis=0)
+def _roughness(x: np.ndarray) -> np.ndarray:
+    """Each column's mean step from row to row, NaN if it has none."""
+    steps = np.abs(np.diff(x, axis=0))
+    count = (~np.isnan(steps)).sum(axis=0)
+    return np.nansum(steps, axis=0) / np.where(count, count, np.nan)

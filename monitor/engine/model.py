@@ -10,7 +10,7 @@ from monitor.engine.alerts import KINDS, Alerts
 from monitor.engine.detectors import Detector, Hsic, Subspace
 from monitor.engine.explain import Explainer
 from monitor.engine.intake import Intake
-from monitor.engine.misfit import Habits
+from monitor.engine.misfit import KEPT, Habits
 from monitor.engine.result import Event, ReferenceReport, Result, Windows
 from monitor.engine.rows import Rows
 from monitor.engine.state import carried
@@ -60,6 +60,8 @@ class Model:
     def step(self, x: np.ndarray, held: np.ndarray, breaks: np.ndarray) -> Result:
         rows, trouble = self.intake.take(x, held, breaks)
         evidence, score, alarm, changes = self._judge(self.detectors.values(), rows, trouble)
+        if self.rows < KEPT:
+            self.habits.keep(self.rows, x)
         events = []
         for t, kind, fired in changes.tolist():
             if fired:
@@ -96,11 +98,10 @@ class Model:
         evidence: np.ndarray,
     ) -> Event:
         row, end = self.rows + t, rows.past + t + 1
-        z = rows.measured[end - min(rows.age[t], rows.past) : end]
         if kind == "sensor":
             event = self.intake.sensors.explain(row, x, trouble, self.channels)
         else:
+            z = rows.measured[end - min(rows.age[t], rows.past) : end]
             verdicts = dict(zip(self.detectors, evidence / self.limits[:, None], strict=True))
             event = self.explainer.explain(row, z, verdicts, self.intake, self.hsic)
-        measured = np.where(rows.known[t], z, np.nan)
-        return self.habits.annotate(event, measured, self.channels, self.intake.conditioner)
+        return self.habits.annotate(event, self.intake.conditioner)

@@ -198,6 +198,14 @@ def test_a_feed_unlike_its_reference_from_the_start_says_so(change, how):
     assert re.search(f"The reference may not fit: .*{how}", fired(m.process(change(x)))[0].summary)
 
 
+def test_a_fault_that_comes_later_is_not_blamed_on_the_reference():
+    x = pump(LEARN + 600, habit="patchy").round(2)
+    x[LEARN + 100 :] += x[:500] - np.nanmean(x, axis=0)
+    events = fired(monitor.Monitor().fit(x[:LEARN]).process(x[LEARN:]))
+    assert 100 <= events[0].row < 120
+    assert "may not fit" not in events[0].summary
+
+
 def test_expected_values_follow_the_healthy_plant_through_a_fault():
     m, x = fitted()
     faulty = x + np.eye(8)[FLOW]
