@@ -76,8 +76,13 @@ class Recorder(msgspec.Struct):
         self.timed = out.verdicts[-1].times is not None
         self.pending += [_table(v) for v in out.verdicts if v.values.shape[1] == len(self.channels)]
         self.filming += [a for a in out.alerts if a.state == "firing" and a.kind != "stale"]
-        due = len(self.pending) >= _STEPS_PER_FOLD or sum(map(len, self.pending)) >= MARGIN
-        if not (due or self.filming):
+        fresh, row = (
+            sum(map(len, self.pending)),
+            out.verdicts[-1].first_row + len(out.verdicts[-1].score) - 1,
+        )
+        # A scene is slow to make, so it is renewed less often as it grows, and once it is whole.
+        stale = (4 * fresh > row - a.row or row >= a.row + MARGIN for a in self.filming)
+        if not (len(self.pending) >= _STEPS_PER_FOLD or fresh >= MARGIN or any(stale)):
             return {}
         rows = self._fold()
         scenes = {a.id: msgspec.json.encode(self._scene(a, rows, model)) for a in self.filming}

@@ -51,7 +51,7 @@ function timeAxis({ timed, x: times }) {
   };
   const values = (u, ticks, _, __, step) =>
     ticks.map((x, i) => (timed ? text(x, step, ticks[i - 1]) : x % 1 ? "" : whole(x)));
-  const space = (u, _, low, high) => (!timed ? 56 : high - low < 20 ? 110 : 72);
+  const space = (u, _, low, high) => (!timed ? 56 : high - low < 20 ? 110 : oneDay ? 72 : 84);
   const label = timed ? `Time${oneDay ? ` on ${day(times[0])}` : ""} (${zone})` : "Row";
   return axis(label, { size: timed && !oneDay ? 32 : 18, space, values });
 }
@@ -97,12 +97,13 @@ function timeChart(title, frame, lines, { height = 150, unit = "Value", note, ve
     const stroke = colour(dashed ? "expected" : "line");
     if (edges.length > 1) bands.push({ series: [data.length + 1, data.length], fill: colour("band") });
     for (const edge of edges) {
-      const values = order.map((i) => edge[i] ?? null);
+      // uPlot breaks a line at null, and carries it on over undefined.
+      const values = order.map((i) => edge[i] ?? (sparse && frame.score[0][i] != null ? undefined : null));
       const lone = (i) => values[i] != null && values[i - 1] == null && values[i + 1] == null;
       const filter = () => (sparse ? [] : [...values.keys()].filter(lone));
       data.push(values);
       series.push({
-        stroke, width: edges.length > 1 ? 1 : 1.25, dash: dashed ? [4, 3] : [], spanGaps: sparse,
+        stroke, width: edges.length > 1 ? 1 : 1.25, dash: dashed ? [4, 3] : [],
         points: { show: false, size: 3, filter },
       });
     }
@@ -175,7 +176,7 @@ function matrix(title, { channels, pairs }, column) {
   const cells = pairs.map((pair) => [Math.max(pair[0], pair[1]), Math.min(pair[0], pair[1]), pair[column]]);
   const element = box(title, 0, (element, width) => {
     const ctx = canvas.getContext("2d"), px = devicePixelRatio;
-    const names = channels.map((name) => (name.length > 20 ? `${name.slice(0, 9)}…${name.slice(-10)}` : name));
+    const names = shortened(channels).map((name) => (name.length > 20 ? `${name.slice(0, 9)}…${name.slice(-10)}` : name));
     ctx.font = FONT;
     const left = 8 + Math.ceil(Math.max(...names.map((name) => ctx.measureText(name).width)));
     const size = Math.min(40, (width - left) / n), height = n * size + left, every = Math.ceil(11 / size);

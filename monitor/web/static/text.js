@@ -47,6 +47,16 @@ function number(value, digits = 4) {
   return size >= 10 ** (digits - 1) ? whole(value) : String(+value.toPrecision(digits));
 }
 
+/** Long tags, without the leading and trailing words that they all share. */
+function shortened(names) {
+  const words = names.map((name) => name.split(/(?=[./_: -])/));
+  const shared = (end) => words.every((name) => name.length > 1 && name.at(end) === words[0].at(end));
+  if (names.every((name) => name.length <= 20)) return names;
+  while (shared(0)) words.forEach((name) => name.shift());
+  while (shared(-1)) words.forEach((name) => name.pop());
+  return words.map((name) => name.join("").replace(/^[./_: -]/, ""));
+}
+
 function duration(length) {
   const units = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
   const [size, unit] = units.find(([size]) => length >= 2 * size) ?? units.at(-1);

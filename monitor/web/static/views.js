@@ -24,7 +24,9 @@ function condition(stream) {
 
 function streamBadge(stream) {
   const state = condition(stream);
-  return badge(state, state === "incidents" ? count(stream.incidents, "incident") : state);
+  // An alert stays open while its stream is paused or silent.
+  const also = state === "firing" && stream.state !== "watching" && badge(stream.state);
+  return [badge(state, state === "incidents" ? count(stream.incidents, "incident") : state), " ", also];
 }
 
 function meter(share, text, kind) {
@@ -54,7 +56,7 @@ const fleetView = [
     const rank = (stream) => Object.keys(SIGNS).indexOf(condition(stream));
     const over = (stream) => (stream.score >= 1 ? stream.score : 0); // Healthy streams keep their places.
     const found = streams
-      .filter((s) => matches(s.name, condition(s), s.reason, Object.values(s.labels ?? {}), s.channels))
+      .filter((s) => matches(s.name, condition(s), report ? "" : s.state, s.reason, Object.values(s.labels ?? {}), s.channels))
       .sort((a, b) => rank(a) - rank(b) || over(b) - over(a) || a.name.localeCompare(b.name, "en", { numeric: true }));
     const [shown, more] = folded(found, STREAMS_LISTED, "stream");
     const heads = ["State", "Stream", report ? "Peak verdict" : "Verdict (limit 1)", report ? "First incident" : "What is happening", "Rows"];
@@ -79,7 +81,8 @@ function historyCard(stream) {
   if (!stream.history) return null;
   const frame = framed(stream), size = frame.rows_per_point;
   const notes = [
-    "Incidents are shaded.", stream.labelled && "Bars below mark the labels.",
+    stream.incidents > stream.alerts.length ? "Only the listed incidents are shaded." : "Incidents are shaded.",
+    stream.labelled && "Bars below mark the labels.",
     size > 1 && `Each point spans the lowest to the highest of ${whole(size)} rows.`, "Drag to zoom.",
   ];
   const subspace = frame.subspace[0].some((value) => value != null) && timeChart(
@@ -95,7 +98,7 @@ function incidentsCard({ alerts, incidents }) {
     badge(alert.state), place(span(alert)[1], alert.started_at), lasted(alert), link("incident", alert.id, alert.summary),
   ]);
   const heads = ["State", alerts[0].started_at ? `Fired (${zone})` : "Fired", "Lasted", "What happened"];
-  const note = incidents > alerts.length && `The first ${whole(alerts.length)} of ${whole(incidents)}.`;
+  const note = incidents > alerts.length && `The ${report ? "first" : "latest"} ${whole(alerts.length)} of ${whole(incidents)}.`;
   return card("Incidents", note, table("incidents", heads, rows), more);
 }
 
@@ -113,9 +116,10 @@ function channelCharts(stream) {
 function dependenceCard([dependence, total]) {
   if (!dependence) return null;
   const { channels, pairs } = dependence, now = report ? "At the end" : "Now";
+  const names = shortened(channels);
   const change = ([, , usual, latest]) => (latest == null ? 0 : Math.abs(latest - usual));
   const rows = [...pairs].sort((a, b) => change(b) - change(a)).slice(0, 8).map(([i, j, usual, latest]) =>
-    [`${channels[i]} and ${channels[j]}`, usual?.toFixed(2), latest?.toFixed(2) ?? "–"]);
+    [`${names[i]} and ${names[j]}`, usual?.toFixed(2), latest?.toFixed(2) ?? "–"]);
   const some = channels.length < total ? ` Shows ${channels.length} of ${whole(total)} channels.` : "";
   return card("Which channels move together", `HSIC, from 0 (unrelated) to 1 (in lockstep, the strongest colour).${some}`,
     h(".grid", matrix("Reference", dependence, 2), matrix(now, dependence, 3),
@@ -168,14 +172,14 @@ function pairNote({ change, usual, now }) {
 
 function sceneCards(alert) {
   const { scene, blame, pair_changes } = alert;
-  const means = ({ observed, expected }) => observed != null && `${number(observed)}, expected ${number(expected)}`;
+  const means = ({ observed, expected }) => expected != null && `${number(observed)}, expected ${number(expected)}`;
   const unplotted = blame.slice(scene?.channels.length ?? 0).map((b) => [b.channel, percent(b.share), means(b)]);
   const rest = unplotted.length > 0 && table("figures", ["Channel", "Share", "When it fired"], unplotted);
   if (!scene) return blame.length > 0 && card("Channels", "No rows were kept for this incident.", rest);
   const [onset, ...shaded] = span(alert, scene.timed), frame = { ...scene, onset, shaded: [shaded] };
   const charts = scene.channels.map(([name, observed, expected], rank) => {
     const of = blame.find((b) => b.channel === name);
-    const note = [meter(of.share, `${percent(of.share)} of the evidence`, "share"), of.observed != null && `when it fired: ${means(of)}`];
+    const note = [meter(of.share, `${percent(of.share)} of the evidence`, "share"), means(of) && `when it fired: ${means(of)}`];
     const lines = [{ name: "expected", edges: [expected], dashed: true }, { name: "observed", edges: [observed] }];
     return timeChart(`${rank + 1}. ${name}`, frame, lines, { height: rank ? 160 : scene.channels.length > 1 ? 200 : 310, note });
   });
