@@ -62,8 +62,8 @@ class Backtest:
         """Score the last rows. Raise InputError if no stream could be scanned."""
         for key, trial in self.trials.items():
             self._step(key, End())
-            if trial.runner.unread and not trial.failure:
-                self._fail(key, trial.runner.unread)
+            if trial.runner.unmet and not trial.failure:
+                self._fail(key, trial.runner.unmet)
             if not (trial.failure or trial.scored):
                 self._fail(key, self._why_unscored(trial))
         if not self.trials:

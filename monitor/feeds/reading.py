@@ -9,6 +9,9 @@ from monitor.errors import InputError, suggest
 from monitor.feeds.names import compile_pattern
 from monitor.stream.condition import names_read
 
+# Why a key is left out, once it has turned out to be the `machine_key`.
+NAMES_MACHINES = "it tells machines apart, so its value goes before each channel's name"
+
 
 class ReadSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What cannot be told from the data itself. docs/files.md explains each setting."""
@@ -24,6 +27,8 @@ class ReadSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     missing: tuple[float | str, ...] = ()
     good: tuple[bool | int | str, ...] = ()
     sheet: str | None = None
+    # In JSON that is not split, the key whose value goes before each channel's name.
+    machine_key: str | None = None
     # The stream's condition. What it reads is handed over even if it is text, or is left out.
     pause_when: str | None = None
 

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from monitor.feeds.payloads.decoded import Decoded
 from monitor.feeds.payloads.decoder import MAX_MESSAGE, Decoder
-from monitor.service.config import Block
+from monitor.feeds.source import Intake
 
 # Any other type is taken for JSON: `curl -d` calls whatever it sends a form.
 FORMATS = {
@@ -39,8 +39,8 @@ class Overloaded(web.HTTPTooManyRequests):
 class Bodies:
     """Reads one block's requests, and decodes them one at a time, in order of arrival."""
 
-    def __init__(self, block: Block, threads: Executor) -> None:
-        self._decoder, self._threads = Decoder(block.read, block.source.split_label), threads
+    def __init__(self, intake: Intake, split: str | None, threads: Executor) -> None:
+        self._decoder, self._threads = Decoder(intake.options, split), threads
         self._turn = asyncio.Lock()
         self._waiting = 0
         self._rest_until = 0.0

@@ -12,7 +12,8 @@ import msgspec
 
 from monitor.engine.packing import pack, unpack
 from monitor.errors import InputError
-from monitor.feeds.names import MAX_NAME
+from monitor.feeds.names import MAX_NAME, matches
+from monitor.feeds.reading import NAMES_MACHINES
 from monitor.feeds.source import Batch
 from monitor.service.config import Block
 from monitor.service.fleet import Fleet
@@ -51,6 +52,11 @@ class Feed(Health):
         query = "SELECT position FROM source WHERE name = ? AND identity = ?"
         stored = fleet.store.read(query, self.name, self._identity)
         self.position: Any = unpack(stored[0][0]) if stored else None
+        # No block has a tab in its name.
+        self._machines = f"{self.name}\tmachine_key", self._identity
+        for (body,) in () if self.split else fleet.store.read(query, *self._machines):
+            if not (self.options.machine_key or matches(unpack(body), self.options.ignore)):
+                self.options = msgspec.structs.replace(self.options, machine_key=unpack(body))
         self.streams: dict[str, Stream] = {}
         self.ended = self.closed = False
         self.references, self._fleet = references, fleet
@@ -68,6 +74,15 @@ class Feed(Health):
         for key in list(keys)[: block.splitting.max_streams]:
             self._open(key)
         self._task = asyncio.create_task(self._run())
+
+    def left_out(self, name: str, reason: str) -> None:
+        """Remember a key that names machines, or the first rows after a restart would be mixed."""
+        if reason == NAMES_MACHINES and not self.options.machine_key:
+            self.options = msgspec.structs.replace(self.options, machine_key=name)
+            row = *self._machines, pack(name)
+            self._fleet.store.write("REPLACE INTO source VALUES (?, ?, ?)", *row)
+            self.unused.pop(name, None)
+        super().left_out(name, reason)
 
     async def hush(self) -> None:
         """Take no more data."""
@@ -176,7 +191,7 @@ class Feed(Health):
         for key, stream in list(self.streams.items()):
             if self.split and now - max(stream.heard, self._alive_since) > retire_after:
                 self._fleet.retire(self.name, key, self.streams.pop(key), now)
-            else:
+            elif not 0 <= now - stream.heard < SECOND:  # Data tells the time as well.
                 stream.append(Tick(now, listening))
 
     def _judge(self, now: int) -> bool:

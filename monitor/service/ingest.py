@@ -109,7 +109,7 @@ class Ingest:
         self, request: web.Request, feed: Inlet, format: str, precision: str | None = None
     ) -> dict[str, Any]:
         if feed not in self._bodies:
-            self._bodies[feed] = Bodies(feed.block, self._threads)
+            self._bodies[feed] = Bodies(feed, feed.block.source.split_label, self._threads)
         try:
             async with self._bodies[feed].decoded(request, format, precision) as decoded:
                 outcome = _accept(feed, decoded)

@@ -25,6 +25,8 @@ from monitor.stream.log import Adopt, Command, Pause, Relearn, Save
 from monitor.stream.upkeep import extended
 
 T = TypeVar("T")
+# Rows before its onset show how a mode begins, or else each return to it would raise an alert.
+LEAD_IN = 32
 
 
 class _Body(msgspec.Struct, forbid_unknown_fields=True):
@@ -152,8 +154,8 @@ class Upkeep:
             raise web.HTTPNotFound(text=f"{stream.name!r} has no incident {body.incident!r}")
         if alert.kind == "stale":
             raise InputError("a silence has no rows to accept; pause the stream instead")
-        last = 2**62 if alert.end_row is None else alert.end_row
-        return f"incident {alert.id}", lambda each: _between(each.numbers, alert.onset_row, last)
+        first, end = alert.onset_row - LEAD_IN, alert.end_row or 2**62
+        return f"incident {alert.id}", lambda each: _between(each.numbers, first, end)
 
 
 def _between(places: np.ndarray | None, start: int, end: int) -> np.ndarray:

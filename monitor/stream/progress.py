@@ -24,5 +24,7 @@ class Progress(msgspec.Struct, frozen=True):
     origin: str = ""
     quiet: Quiet = msgspec.field(default_factory=Quiet)
     relearning: Relearning | None = None
+    # An accepted incident, which ends when the fit does.
+    incident: str = ""
     # When the present reference took over, as `relearn_every` counts.
     since: tuple[int | str, int] | None = None

@@ -50,6 +50,7 @@ if TYPE_CHECKING:
 _WINDOWS_TO_CONFIRM = 3
 # By this row, all that `pause_when` reads should have had a value.
 _ROWS_TO_READ = 100
+_UNTIMED = "the rows have no times: set `interval`, or give `settle` and `relearn_every` in rows"
 
 
 class _State(msgspec.Struct):
@@ -123,8 +124,10 @@ class Runner:
         return self._state.failure
 
     @property
-    def unread(self) -> str:
-        """Say what `pause_when` has so far had to do without, if anything."""
+    def unmet(self) -> str:
+        """Say what a setting needs that the data has so far lacked, if anything."""
+        if self._state.aligner.clock == "none" and self.settings.needs_times:
+            return _UNTIMED
         names = ", ".join(map(repr, self._state.quiet.unread(self.settings)))
         return names and f"pause_when reads {names}, for which the data has no value"
 
@@ -183,6 +186,7 @@ class Runner:
             quiet=quiet,
             relearning=state.relearning,
             since=state.since,
+            incident=state.incident,
         )
 
     def resume(
@@ -196,7 +200,7 @@ class Runner:
         if reference:
             self._obey(reference, out)
         if stored:
-            out.reference, state.since = None, progress.since
+            out.reference, state.since, state.incident = None, progress.since, progress.incident
             if progress.interval == self.settings.interval:
                 state.relearning = progress.relearning
         state.quiet = progress.quiet
@@ -250,6 +254,8 @@ class Runner:
     def _read(self, rows: Block, source: Aligner, out: Outputs) -> None:
         pile = Pile()
         try:
+            if rows.times is None and self.settings.pause_when and self.settings.needs_times:
+                raise InputError(_UNTIMED)
             rows = Quiet().mark(rows, self.settings) if rows else rows
             pile.add_some(rows, usable(rows, self.settings))
         except InputError as error:
@@ -286,8 +292,8 @@ class Runner:
             self._state.rows += len(block)
             early = _ROWS_TO_READ - quiet.rows
             self._route(quiet.mark(block, self.settings), out)
-            if 0 < early <= len(block) and self.unread:
-                out.notices.append(self.unread)
+            if 0 < early <= len(block) and self.unmet:
+                out.notices.append(self.unmet)
 
     def _route(self, block: Block, out: Outputs) -> None:
         state = self._state
@@ -386,6 +392,7 @@ class Runner:
         state = self._state
         watching, state.lesson, out.fit = state.watch is not None, None, None
         if watching:
+            state.incident = ""
             out.notices.append(f"the old reference stays, as the new one has failed: {reason}")
         else:
             state.failure, state.hopeless = reason, not retry

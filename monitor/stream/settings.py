@@ -106,6 +106,11 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
         """Whether a setting is a duration, which only the interval can turn into rows."""
         return isinstance(self.false_alarm_every, str) or isinstance(self.for_, str)
 
+    @property
+    def needs_times(self) -> bool:
+        """Whether a duration can be measured only by the rows' own times."""
+        return not self.interval and str in (type(self.settle), type(self.relearn_every))
+
     def for_engine(self, interval: int | None, saved: dict[str, Any] | None = None) -> Settings:
         """Return the engine's settings for rows `interval` nanoseconds apart.
 

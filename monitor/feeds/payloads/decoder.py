@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from monitor.errors import InputError
 from monitor.feeds.names import tidy
 from monitor.feeds.payloads.cells import NUMBER, Cells
@@ -17,7 +19,7 @@ from monitor.feeds.payloads.shapes import MAX_FIELDS, TOO_WIDE, Shapes, parse_js
 from monitor.feeds.payloads.stamps import one_time
 from monitor.feeds.payloads.uniform import Uniform
 from monitor.feeds.payloads.uniform_lines import UniformLines
-from monitor.feeds.reading import ReadSettings
+from monitor.feeds.reading import NAMES_MACHINES, ReadSettings
 from monitor.feeds.source import Batch
 from monitor.feeds.times import Clock
 
@@ -89,7 +91,7 @@ class Decoder:
         body = message[0]
         if len(body) > MAX_MESSAGE:
             raise InputError(f"a message is at most {MAX_MESSAGE >> 20} MiB")
-        if len(body) > MAX_RECORDS and max(map(body.count, (b"\n", b"{", b"["))) > MAX_RECORDS + 1:
+        if len(body) > MAX_RECORDS and _most_records(body) > MAX_RECORDS + 1:
             raise InputError(_TOO_MANY)
         if format == "auto":
             format = _format_of(body)
@@ -120,7 +122,9 @@ class Decoder:
         needs_time = time is not None and not (records and self._has_time(records[0]))
         if not (self._split or origin.key or origin.prefix):
             self._machines.note(records)
-        if not (needs_time or self._machines.key) and self._uniform.collect(records, origin, out):
+        if key := self._machines.key:
+            out.decoded.left_out[key] = NAMES_MACHINES
+        if not (needs_time or key) and self._uniform.collect(records, origin, out):
             return
         numbered = ((index, record) for index, record in enumerate(records) if record is not ...)
         self._records(numbered, self._points, message, out)
@@ -202,6 +206,11 @@ class Decoder:
         out.decoded.left_out |= table.left_out
         for batch, records in zip(table.batches, table.records, strict=True):
             out.batch(Batch(batch.data, batch.key or origin.key), records)
+
+
+def _most_records(body: bytes) -> int:
+    octets = np.frombuffer(body, np.uint8)  # Many times quicker than `bytes.count`.
+    return max(int(np.count_nonzero(octets == mark)) for mark in b"\n{[")
 
 
 def _text(body: bytes) -> str:

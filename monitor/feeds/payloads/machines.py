@@ -41,7 +41,7 @@ class Machines:
     """A value that merely changes, such as a state or a host's name, separates nothing."""
 
     def __init__(self, settings: ReadSettings, shapes: Shapes) -> None:
-        self.key: str | None = None
+        self.key = settings.machine_key
         self._not = (*settings.ignore, *names_read(settings.pause_when))
         self._settings, self._shapes = settings, shapes
         self._keys: dict[str, _Key] = {}
