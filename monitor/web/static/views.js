@@ -25,8 +25,8 @@ function condition(stream) {
 function streamBadge(stream) {
   const state = condition(stream);
   // An alert stays open while its stream is paused or silent.
-  const also = state === "firing" && stream.state !== "watching" && badge(stream.state);
-  return [badge(state, state === "incidents" ? count(stream.incidents, "incident") : state), " ", also];
+  const also = state === "firing" && stream.state !== "watching" && [" ", badge(stream.state)];
+  return [badge(state, state === "incidents" ? count(stream.incidents, "incident") : state), also];
 }
 
 function meter(share, text, kind) {
