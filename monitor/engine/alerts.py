@@ -20,13 +20,15 @@ from monitor.engine.compiled import compiled
 KINDS = ("anomaly", "sensor")
 STATES = ("quiet", "pending", "firing")
 QUIET, PENDING, FIRING = range(3)
-# An alert's counters: its state; rows pending; calm built up; rows since it resolved; the calm
+# An alert's counters: its state; rows since it was quiet; calm built up; rows since it resolved; the calm
 # that it needs; and the rows of this incident that were not plainly faulty.
 STATE, WAITED, CALM, GAP, HOLD, DOUBT = range(6)
 # A score of HEALTHY or less is a whole row of calm, and one of PLAIN or more leaves no doubt.
 HEALTHY, RELEASE, PLAIN = 0.55, 0.8, 1.3
 SHORTEST_HOLD, WINDOW_HOLD, LONGEST_HOLD = 2, 24, 64
-DOUBT_PER_ROW = 24
+DOUBT_PER_ROW = 32
+# The slow charts need some rows to take over, so a young alert is not let go at once.
+YOUNG, YOUNG_HOLD = 24, 8
 # An alert that returns within this many rows is the same incident.
 RETURN = 128
 # An ordinary row is within this many standard deviations, in root mean square over its channels.
@@ -79,7 +81,11 @@ def _advance(alert: np.ndarray, score: float, for_rows: int) -> None:
     alert[GAP] += 1
     if alert[STATE] == FIRING:
         alert[DOUBT] += score < PLAIN
-        if alert[CALM] >= min(alert[HOLD] + alert[DOUBT] / DOUBT_PER_ROW, LONGEST_HOLD):
+        alert[WAITED] += 1
+        needed = alert[HOLD] + alert[DOUBT] / DOUBT_PER_ROW
+        if alert[WAITED] < for_rows + YOUNG:
+            needed = max(needed, YOUNG_HOLD)
+        if alert[CALM] >= min(needed, LONGEST_HOLD):
             alert[STATE], alert[GAP] = QUIET, 0
     elif score < RELEASE:
         alert[STATE] = QUIET

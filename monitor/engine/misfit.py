@@ -15,7 +15,7 @@ KEPT, EARLY = 32, 2_000
 AT_ONCE = 3
 # With fewer rows than this, only a large difference is believed.
 FEW = 8
-# Row-to-row noise this many times larger or smaller points to other averaging.
+# Row-to-row noise at least this many times larger or smaller points to other averaging.
 ROUGHER = 1.5
 FINEST = 9
 
@@ -28,12 +28,20 @@ class Habits:
     decimals: np.ndarray  # (M,)
     roughness: np.ndarray  # (M,); NaN for counters and constants
     first: np.ndarray  # (KEPT, M)
+    # How much smoother and rougher than the whole any KEPT rows of the reference were.
+    smoothest: float = 1 / ROUGHER
+    roughest: float = ROUGHER
 
     @classmethod
     def fit(cls, x: np.ndarray, channels: tuple[str, ...], conditioner: Conditioner) -> Self:
         roughness = np.where(conditioner.counter | conditioner.constant, np.nan, _roughness(x))
         first = np.full((KEPT, len(channels)), np.nan)
-        return cls(channels, _decimals(x[:: len(x) // 500 + 1]), roughness, first)
+        habits = cls(channels, _decimals(x[:: len(x) // 500 + 1]), roughness, first)
+        starts = np.linspace(0, len(x) - KEPT, 100).astype(int)
+        ratios = [habits._rougher(x[start : start + KEPT]) for start in starts]
+        habits.smoothest = min(habits.smoothest, 0.9 * min(ratios))
+        habits.roughest = max(habits.roughest, 1.1 * max(ratios))
+        return habits
 
     def keep(self, row: int, x: np.ndarray) -> None:
         x = x[: KEPT - row]
@@ -74,13 +82,15 @@ class Habits:
         return ""
 
     def _averaging(self, x: np.ndarray) -> str:
-        ratios = _roughness(x) / np.where(self.roughness > 0, self.roughness, np.nan)
-        if np.isnan(ratios).all():
-            return ""
-        ratio = np.nanmedian(ratios)
-        if ratio > ROUGHER or (ratio < 1 / ROUGHER and len(x) >= FEW):
+        ratio = self._rougher(x)
+        if ratio > self.roughest or (ratio < self.smoothest and len(x) >= FEW):
             return f"the feed changes {ratio:.1f} times as much from row to row (other averaging?)"
         return ""
+
+    def _rougher(self, x: np.ndarray) -> float:
+        ratios = _roughness(x) / np.where(self.roughness > 0, self.roughness, np.nan)
+        ratios = ratios[~np.isnan(ratios)]
+        return float(np.median(ratios)) if len(ratios) else 1.0
 
 
 def _decimals(x: np.ndarray) -> np.ndarray:

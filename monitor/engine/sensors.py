@@ -136,7 +136,7 @@ def _check(
             trouble[t, j] = stuck if stuck > away else -away
             # A value that may be freezing is kept from the detectors, so that one dead sensor is
             # not also an anomaly. One that freezes outside the known range is news in itself.
-            freezing = runs[0, j] > max(2 * longest[kind, j], limits[kind, j] / 4)
+            freezing = runs[0, j] > max(2 * longest[kind, j] - 1, limits[kind, j] / 8)
             inside = span[0, j] <= value <= span[1, j]
             trusted[t, j] = present and stuck < 1 and not (freezing and inside)
     return trusted, trouble
