@@ -117,11 +117,11 @@ class Stream:
     def _load(self) -> Checkpoint:
         mark = self.journal.mark()
         self.repeats, self._applied, self._logged = mark.repeats, mark.applied, mark.logged
-        for number, entry in self.journal.log.entries(self.journal.id, mark.applied):
+        entries = self.journal.log.entries(self.journal.id, mark.applied)
+        for number, entry in entries:
             self._enqueue(number, entry)
-            if number > mark.logged and not entry.recorded:
-                self.repeats.admit(entry.batch, entry.arrival)
             self._logged = number
+        self.repeats.recall(e.batch for n, e in entries if n > mark.logged and not e.recorded)
         self.status = replace(
             Runner(self.name, self.recipe.settings).status(),
             rows=unpack(mark.progress, Progress).rows,

@@ -5,10 +5,12 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from monitor.stream.log import FitFailed, Swap
 from monitor.stream.outputs import FitRequest
@@ -18,6 +20,8 @@ T = TypeVar("T")
 FIT_PROCESSES = 2
 # A fitting process holds some hundred megabytes, so an idle one is let go.
 IDLE_SECONDS = 60
+# Passing between threads costs more than scoring a row, so results go back together, this often.
+ROUND_SECONDS = 0.005
 
 
 class Workers:
@@ -25,13 +29,19 @@ class Workers:
 
     def __init__(self) -> None:
         self._scorer = ThreadPoolExecutor(1, "scorer")
+        self._jobs: deque[tuple[Callable[[], Any], asyncio.Future[Any]]] = deque()
+        self._rounds: asyncio.Task[None] | None = None
         self._fitters: ProcessPoolExecutor | None = None
         self._slots = asyncio.Semaphore(FIT_PROCESSES)
         self._fits = 0
         self._idle: asyncio.TimerHandle | None = None
 
     async def score(self, work: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self._scorer.submit(work))
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._jobs.append((work, result))
+        if self._rounds is None or self._rounds.done():
+            self._rounds = asyncio.create_task(self._keep_scoring())
+        return await result
 
     async def fit(self, request: FitRequest) -> Swap | FitFailed:
         if self._idle:
@@ -46,11 +56,32 @@ class Workers:
                 self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._release)
 
     def close(self) -> None:
+        if self._rounds:
+            self._rounds.cancel()
         self._scorer.shutdown(cancel_futures=True)
         for process in multiprocessing.active_children():
             process.kill()
         if self._fitters:
             self._fitters.shutdown()
+
+    async def _keep_scoring(self) -> None:
+        while self._jobs:
+            for result, settle, outcome in await asyncio.wrap_future(
+                self._scorer.submit(self._round)
+            ):
+                if not result.cancelled():
+                    settle(outcome)
+
+    def _round(self) -> list[tuple[asyncio.Future[Any], Callable[[Any], None], Any]]:
+        done: list[Any] = []
+        deadline = time.monotonic() + ROUND_SECONDS
+        while self._jobs and time.monotonic() < deadline:
+            work, result = self._jobs.popleft()
+            try:
+                done.append((result, result.set_result, work()))
+            except Exception as error:
+                done.append((result, result.set_exception, error))
+        return done
 
     async def _fit(self, request: FitRequest) -> Swap | FitFailed:
         # A process that dies takes its neighbour's fit with it, so each fit gets a second try.

@@ -3,9 +3,13 @@
 This gate stands before the log, so that a sender is answered at once however far scoring lags.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -59,6 +63,15 @@ class Repeats(msgspec.Struct):
         else:
             batch = Readings(batch.channels, batch.index[new], batch.values[new], times[new])
         return Admitted(batch, int(duplicate.sum()), np.flatnonzero(old).tolist())
+
+    def recall(self, admitted: Iterable[Rows | Readings]) -> None:
+        """Know batches again after a restart. They are joined, since most are of one row."""
+        timed = (batch for batch in admitted if batch.times is not None)
+        for (kind, channels), run in groupby(timed, lambda batch: (type(batch), batch.channels)):
+            names = [field.name for field in fields(kind)[1:]]
+            columns = zip(*map(attrgetter(*names), run), strict=True)
+            joined: Any = kind(channels, *map(np.concatenate, columns))
+            self._remember(joined.times, _fingerprints(joined, joined.times))
 
     def trimmed(self) -> "Repeats":
         """Return what is worth storing. Every later version must be able to read it."""

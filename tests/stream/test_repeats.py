@@ -53,3 +53,12 @@ def test_a_clock_set_far_back_is_followed_after_a_minute():
     repeats = _long_lived()
     taken = [len(repeats.admit(rows([t], [0.5]), int(at(t))).batch) for t in range(100)]
     assert taken == [0] * 60 + [1] * 40
+
+
+def test_what_was_admitted_before_a_restart_is_known_again():
+    batches = [rows([i], [[i, 2]], names) for i, names in enumerate(["ab", "ab", "ac"])]
+    batches += [rows(None, [[1, 2]], "ac")]
+    batches += [readings((i, "a", i), (i, "b", 1)) for i in (4, 5)]
+    repeats = Repeats()
+    repeats.recall(batches)
+    assert [repeats.admit(batch, T0).duplicate for batch in batches] == [1, 1, 1, 0, 2, 2]
