@@ -19,8 +19,9 @@ MAX_NAME = 256
 
 def tidy(name: str) -> str:
     """Drop what cannot be seen in a name: outer and repeated spaces, and control characters."""
-    visible = "".join(c for c in name if c.isprintable() or c.isspace())
-    return unicodedata.normalize("NFC", " ".join(visible.split()))
+    if not name.isprintable():
+        name = "".join(c for c in name if c.isprintable() or c.isspace())
+    return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 @lru_cache(maxsize=1024)

@@ -1,7 +1,7 @@
 """The fast way through JSON records that are flat and all alike: by the column."""
 
 from collections import defaultdict
-from itertools import chain
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -56,7 +56,7 @@ class Uniform:
             return False
         if type(None) in kinds:
             flat = [BLANK if cell is None else cell for cell in flat]
-        values = np.array(flat, np.float64).reshape(len(records), -1)
+        values = np.fromiter(flat, np.float64, len(flat)).reshape(len(records), -1)
         out.decoded.left_out |= left_out
         self._emit(fields, values, times, self._keys(records, origin), out)
         return True
@@ -92,9 +92,9 @@ class Uniform:
             if field.kind != NUMBER and not np.isnan(column).all():
                 field.kind = NUMBER
         channels = tuple(field.place[1] for field in fields.values() if field.place)
-        machines = defaultdict(list)
-        for index, key in enumerate(keys):
-            machines[key].append(index)
+        machines: dict[str | None, list[int]] = defaultdict(list)
+        for key, run in groupby(range(len(keys)), keys.__getitem__):
+            machines[key] += run
         for key, indices in machines.items():
             rows = np.array(indices)
             data = Rows(channels, values[rows], None if times is None else times[rows])

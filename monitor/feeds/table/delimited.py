@@ -4,6 +4,8 @@ import csv
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -45,27 +47,36 @@ def _points(frame: pl.DataFrame) -> int:
     return sum(frame.select(pl.col(pl.String).str.count_matches(".", literal=True).sum()).row(0))
 
 
-class Delimited:
-    """Turns whole lines below a header into frames of cells, each with its line number."""
+@dataclass(frozen=True)
+class Opening:
+    """What the first lines have shown."""
 
-    def __init__(
-        self, separator: str, header: Header, head: list[list[str]], summary: Summary
-    ) -> None:
-        self._separator, self._header, self._summary = separator, header, summary
-        self._line = header.start + 1
-        self.unfinished: list[str] = []
-        self._later_header: list[str] | None = None
-        rows = [row for row in head[header.start :] if filled(row) and not is_comment(row)]
+    separator: str
+    header: Header
+    rows: list[list[str]]
+
+    @cached_property
+    def fewest_cells(self) -> int:
+        rows = [r for r in self.rows[self.header.start :] if filled(r) and not is_comment(r)]
         values = [
             j
             for row in rows[:20] + rows[-20:]
             for j, cell in enumerate(row)
             if kind(cell) not in ("text", "empty")
         ]
-        self._least = min(len(header.names), max(values, default=0) + 1)
+        least = min(len(self.header.names), max(values, default=0) + 1)
         # Some writers drop the empty cells at a row's end. Elsewhere a short row is a broken one.
-        if sum(len(row) < self._least for row in rows) >= max(3, len(rows) / 10):
-            self._least = 1
+        return 1 if sum(len(row) < least for row in rows) >= max(3, len(rows) / 10) else least
+
+
+class Delimited:
+    """Turns whole lines below a header into frames of cells, each with its line number."""
+
+    def __init__(self, opening: Opening, summary: Summary) -> None:
+        self._separator, self._header, self._summary = opening.separator, opening.header, summary
+        self._line, self._least = opening.header.start + 1, opening.fewest_cells
+        self.unfinished: list[str] = []
+        self._later_header: list[str] | None = None
 
     def cells(self, text: bytes, numeric: Collection[str], comma: bool) -> pl.DataFrame:
         """Columns in `numeric` come as floats if all their cells are plain numbers."""

@@ -4,7 +4,6 @@ import codecs
 import io
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -12,16 +11,8 @@ import charset_normalizer
 import polars as pl
 
 from monitor.errors import InputError, suggest
-from monitor.feeds.table.delimited import Delimited, find_separator, head_lines, split
-from monitor.feeds.table.header import (
-    HEAD_ROWS,
-    LINE,
-    Header,
-    column_name,
-    filled,
-    find_header,
-    is_record,
-)
+from monitor.feeds.table.delimited import Delimited, Opening, find_separator, head_lines, split
+from monitor.feeds.table.header import HEAD_ROWS, LINE, column_name, filled, find_header, is_record
 from monitor.feeds.table.records import json_array, json_lines
 from monitor.feeds.table.summary import Summary
 
@@ -32,15 +23,6 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # How gzip, Parquet and workbooks begin.
 PACKED = (b"\x1f\x8b", b"PAR1\x15", *_WORKBOOKS)
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
-
-
-@dataclass(frozen=True)
-class Opening:
-    """What the first lines of delimited text have shown."""
-
-    separator: str
-    header: Header
-    rows: list[list[str]]
 
 
 class Cells:
@@ -111,7 +93,7 @@ class Cells:
             return
         header, head = self.opening.header, head or next(texts)
         self.names = header.names
-        table = Delimited(self.opening.separator, header, self.opening.rows, self._summary)
+        table = Delimited(self.opening, self._summary)
         for text in chain([head.split(b"\n", header.start)[-1]], texts):
             yield table.cells(text, self.numeric, self.decimal == ",")
         if table.unfinished:

@@ -58,6 +58,7 @@ class Table:
         return (
             opening is not None
             and (opening.header.start, opening.header.cells) == (1, opening.rows[0])
+            and opening.fewest_cells == len(opening.header.names)
             and self.summary.rows >= SETTLED_ROWS
             and self._converter.decimal == "."
             and bool(layout.times and not layout.keys)
