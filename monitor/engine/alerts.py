@@ -20,8 +20,8 @@ from monitor.engine.compiled import compiled
 KINDS = ("anomaly", "sensor")
 STATES = ("quiet", "pending", "firing")
 QUIET, PENDING, FIRING = range(3)
-# An alert's counters: its state; rows since it was quiet; calm built up; rows since it resolved; the calm
-# that it needs; and the rows of this incident that were not plainly faulty.
+# An alert's counters: its state; rows since it was quiet; calm built up; rows since it resolved;
+# the calm that it needs; and the rows of this incident that were not plainly faulty.
 STATE, WAITED, CALM, GAP, HOLD, DOUBT = range(6)
 # A score of HEALTHY or less is a whole row of calm, and one of PLAIN or more leaves no doubt.
 HEALTHY, RELEASE, PLAIN = 0.55, 0.8, 1.3
