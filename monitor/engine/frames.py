@@ -47,8 +47,10 @@ def values(data: Any, channels: tuple[str, ...]) -> np.ndarray:
     if not isinstance(data, np.ndarray):
         if is_frame(data):
             data = _columns(nw.from_native(data, eager_only=True), channels)
-        elif isinstance(data, Mapping):
-            data = [data.get(name) for name in channels]
+        elif isinstance(data, Mapping) or (hasattr(data, "keys") and len(channels) > 1):
+            if not any(name in data for name in channels):
+                raise InputError(f"the row has none of the channels, such as {channels[0]!r}")
+            data = _array([data.get(name) for name in channels]).T
     x = _array(data)
     if x.ndim == 1 and (len(channels) == 1 or len(x) in (0, len(channels))):
         x = x.reshape(-1, len(channels))
@@ -98,6 +100,8 @@ def _columns(frame: nw.DataFrame[Any], channels: tuple[str, ...]) -> np.ndarray:
 
 def _array(data: Any) -> np.ndarray:
     try:
+        if isinstance(data, np.ma.MaskedArray):
+            data = data.astype(float).filled(np.nan)
         x = np.ascontiguousarray(data, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"the data must be numbers, with NaN for a missing one: {error}") from None

@@ -153,6 +153,17 @@ def test_frames_are_matched_by_name_and_answered_on_their_own_times():
     assert m.process(rows[:3]).to_frame()["row"].to_list() == [1000, 1001, 1002]
 
 
+def test_rows_given_by_name_or_with_a_mask_mean_what_they_say():
+    m, x = fitted()
+    named = dict(reversed(list(zip(CHANNELS, x[0], strict=True))))
+    assert m.peek(named) == m.peek(pd.Series(named)) == m.peek(x[0])
+    assert m.peek(np.ma.masked_greater(x[0], 1000)) == m.peek(named | {"speed": None})
+    columns = dict(zip(CHANNELS, x[:8].T, strict=True))
+    np.testing.assert_array_equal(m.process(columns).score, fitted()[0].process(x[:8]).score)
+    with pytest.raises(monitor.InputError, match="none of the channels"):
+        m.process({"Speed": 1450})
+
+
 def test_the_callers_arrays_are_left_alone():
     x = pump(1200, habit="counter")
     x[500, 1], x[700, 2] = 1e6, np.inf
