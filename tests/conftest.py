@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.cluster.nodes import isolated
+
 # Set before NumPy loads, so that the programs that tests start inherit it too.
 for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
@@ -40,3 +42,10 @@ def refuse_skip(report, config):
         if "OMEGA_DATA" not in reason or os.environ.get("OMEGA_DATA"):
             report.outcome, report.longrepr = "failed", f"{reason} (refused by --no-skips)"
     return report
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the tests that start Ray, except under scripts/isolate."""
+    if not isolated():
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("cluster")])
+        items[:] = [item for item in items if not item.get_closest_marker("cluster")]

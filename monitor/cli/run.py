@@ -8,6 +8,9 @@ import time
 from pathlib import Path
 
 from monitor.cli.text import plain
+from monitor.errors import InputError
+
+MOST_WORKERS = 1000
 
 
 class _Formatter(logging.Formatter):
@@ -20,9 +23,13 @@ class _Formatter(logging.Formatter):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
+    parser.add_argument("--ray", metavar="HOST:PORT", help="fit and score on this Ray cluster")
+    parser.add_argument("--workers", type=int, metavar="N", help="with --ray (default: one a CPU)")
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.workers is not None and (args.ray is None or not 1 <= args.workers <= MOST_WORKERS):
+        raise InputError(f"--workers goes with --ray, and is a number from 1 to {MOST_WORKERS:,}")
     # Until the daemon takes over the signals, there is nothing to put away.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(0))
@@ -35,7 +42,15 @@ def run(args: argparse.Namespace) -> None:
     from monitor.service.daemon import serving
 
     async def serve() -> None:
-        async with serving(config) as daemon:
+        workers = None
+        if args.ray is not None:
+            from monitor.cluster.attach import attach
+
+            attach(args.ray)
+            from monitor.cluster.pool import Pool
+
+            workers = await Pool(args.workers).ready()
+        async with serving(config, workers) as daemon:
             await daemon.stopping.wait()
 
     start_logging(logging.INFO)

@@ -25,6 +25,7 @@ class Views:
             web.get("/-/ready", self.ok),
             web.get("/api/v1/streams", self.streams),
             web.get("/api/v1/sources", self.sources),
+            web.get("/api/v1/workers", self.workers),
             web.get("/api/v1/alerts", self.alerts),
         ]
 
@@ -41,6 +42,9 @@ class Views:
     async def sources(self, request: web.Request) -> web.Response:
         return reply([_source(feed) for feed in self._feeds.values()])
 
+    async def workers(self, request: web.Request) -> web.Response:
+        return reply(self._fleet.workers.describe())
+
     async def alerts(self, request: web.Request) -> web.Response:
         alerts = self._fleet.alerts.all()
         return reply(await asyncio.to_thread(lambda: [alert.to_json() for alert in alerts]))
@@ -51,6 +55,7 @@ def describe(feed: Feed, stream: Stream) -> dict[str, Any]:
     return summary(stream.name, status) | {
         "source": feed.name,
         "labels": stream.labels,
+        "worker": stream.seat.worker,
         "backlog": stream.queued_rows + status.waiting,
         "irregular": status.counters | {"duplicate": stream.duplicates},
     }

@@ -24,6 +24,7 @@ from monitor.service.references import References, read_references
 from monitor.service.server import bind, serve
 from monitor.service.store import Store
 from monitor.service.upkeep import Upkeep
+from monitor.service.workers import Workers
 from monitor.stream.durations import SECOND
 
 log = logging.getLogger(__name__)
@@ -33,8 +34,8 @@ DRAIN_SECONDS = 20
 
 
 class Daemon:
-    def __init__(self, config: Config, store: Store) -> None:
-        self.url, self.config, self.fleet = "", config, Fleet(store)
+    def __init__(self, config: Config, store: Store, workers: Workers | None) -> None:
+        self.url, self.config, self.fleet = "", config, Fleet(store, workers)
         self.feeds: dict[str, Feed] = {}
         # Set by SIGTERM and Ctrl-C, and by SIGHUP.
         self.stopping, self.hangup = asyncio.Event(), asyncio.Event()
@@ -110,7 +111,7 @@ class Daemon:
 
 
 @asynccontextmanager
-async def serving(config: Config) -> AsyncIterator[Daemon]:
+async def serving(config: Config, workers: Workers | None = None) -> AsyncIterator[Daemon]:
     """Run the daemon for the length of the block."""
     # The loop gives up the interpreter at every system call, and must get it back from the scorer.
     sys.setswitchinterval(0.0005)
@@ -125,7 +126,7 @@ async def serving(config: Config) -> AsyncIterator[Daemon]:
             log.info("%s holds no streams yet, so all start afresh", store.path)
         # Nothing is written until the first `await`, so damage is found before any change.
         with store.reading():
-            daemon = Daemon(config, store)
+            daemon = Daemon(config, store, workers)
             daemon.configure(config, references)
         feeds, fleet, loop = daemon.feeds, daemon.fleet, asyncio.get_running_loop()
         stack.push_async_callback(store.save)

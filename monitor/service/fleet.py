@@ -20,9 +20,9 @@ _TAKEN = {"kind", "state", "reason", "detector", "channel", "channel_a", "channe
 
 
 class Fleet:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, workers: Workers | None = None) -> None:
         self.streams: dict[str, Stream] = {}
-        self.store, self.alerts, self.workers = store, Alerts(store), Workers()
+        self.store, self.alerts, self.workers = store, Alerts(store), workers or Workers()
         self.delivery, self._log = Delivery(self.alerts), journal.Log(store)
         # The names of the configuration's blocks, and whether its latest reload worked.
         self.blocks: set[str] = set()

@@ -40,6 +40,9 @@ HELP = {
     "config_last_reload_successful": "Whether the latest reload of the configuration worked.",
     "state_writable": "Whether the state can be saved. While it cannot, no data is taken.",
     "state_bytes": "The size of the state on disk.",
+    "worker_up": "Whether a worker in the cluster answers.",
+    "worker_streams": "The streams that a worker scores.",
+    "worker_lag_seconds": "The age of the oldest work that a worker has not yet answered.",
     **delivery.HELP,
 }
 
@@ -65,6 +68,11 @@ class Scrape(Collector):
             ("state_writable", {}, fleet.store.problem is None),
             ("state_bytes", {}, fleet.store.size()),
             *fleet.delivery.samples(),
+            *(
+                (f"worker_{key}", {"worker": worker["name"]}, worker[key])
+                for worker in fleet.workers.describe()
+                for key in ("up", "streams", "lag_seconds")
+            ),
         ]
         self._streams: list[_Snapshot] = []
         for feed in feeds:

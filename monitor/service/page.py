@@ -42,7 +42,7 @@ class Page:
         alerts = [alert for alert in self._alerts.all() if alert.stream == name]
         record["incidents"] = len(alerts)
         record["alerts"] = [alert.to_json() for alert in alerts[-MOST_INCIDENTS:]]
-        record["history"] = await stream.history()
+        record["history"] = await stream.seat.history()
         pairs = status.channels, status.watched_pairs, status.engine
         return reply(record | {"dependence": await asyncio.to_thread(dependence, *pairs)})
 

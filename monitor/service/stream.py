@@ -5,7 +5,6 @@ import logging
 import time
 from collections import deque
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from monitor.engine.packing import unpack
@@ -13,8 +12,8 @@ from monitor.feeds.batches import select
 from monitor.service.alerts import Alerts
 from monitor.service.journal import Checkpoint, Journal, Mark
 from monitor.service.peak import Peak
-from monitor.service.scorer import Recipe, Scorer, Step
-from monitor.service.workers import Workers
+from monitor.service.scorer import Recipe, Step
+from monitor.service.workers import WorkerLost, Workers
 from monitor.stream.log import Command, Data, End, Entry, FitFailed, Swap, Tick
 from monitor.stream.outputs import Alert
 from monitor.stream.progress import Progress
@@ -52,8 +51,10 @@ class Stream:
         # When it last had data, by the wall clock.
         self.heard = 0
         self.queued_rows = 0
-        # Whether its scorer has crashed, and not yet got past that point.
+        # Whether its scorer has crashed or been lost, and not yet got past that point.
         self.broken = False
+        # If the cause is a lost worker, how far in the stored log it had come.
+        self._lost_at: int | None = None
         # Set when it has caught up with its stored log, as far as it can without a fit.
         self.recovered = asyncio.Event()
         self.recipe, self.journal, self._workers, self._alerts = recipe, journal, workers, alerts
@@ -63,12 +64,13 @@ class Stream:
         self._saved_at = time.monotonic()
         self._appended = asyncio.Event()
         self._fit: asyncio.Task[Swap | FitFailed] | None = None
-        self._scorer: Scorer | None = None
-        self._closing = False
+        self.seat = workers.seat()
+        self._closing = self._ended = False
         # Held by whoever gives a command, and the answer to that command.
         self.upkeep = asyncio.Lock()
         self._answers: deque[asyncio.Future[str]] = deque()
         self._task = asyncio.create_task(self._supervise(self._load()))
+        self._task.add_done_callback(lambda _: self.seat.leave())
 
     @property
     def backlog(self) -> int:
@@ -79,8 +81,14 @@ class Stream:
     def busy(self) -> bool:
         return self.backlog > 0 and not self.broken
 
+    @property
+    def crashed(self) -> bool:
+        """Whether it is broken by a fault of its own, which may never pass."""
+        return self.broken and self._lost_at is None
+
     def append(self, entry: Data | Tick | End) -> None:
         """Add to the log. Data is durable after the store's next commit."""
+        self._ended |= isinstance(entry, End)
         if isinstance(entry, Data):
             for part in _parts(entry):
                 self._logged = self.journal.log.append(self.journal.id, part)
@@ -98,10 +106,6 @@ class Stream:
         either: list[asyncio.Future[Any]] = [answer, self._task]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         return answer.result() if answer.done() else "it is being stopped or reloaded: try again"
-
-    async def history(self) -> dict[str, Any] | None:
-        """Return the recent rows, thinned for plotting."""
-        return await self._workers.score(self._scorer.recorder.history) if self._scorer else None
 
     async def close(self) -> None:
         """Stop at a checkpoint. What is not yet scored stays in the stored log."""
@@ -161,58 +165,80 @@ class Stream:
         while not (self._closing and self.broken):
             try:
                 start, checkpoint = checkpoint, None
-                return await self._work(start or await self._rewind(use_cache=not again))
+                await self._work(start or await self._rewind(use_cache=not again))
+                if self._closing:
+                    return
+                again = False
+                continue
+            except WorkerLost as error:
+                pause, again = FIRST_RETRY_SECONDS, False
+                self._lost_at = max(self._applied, self._lost_at or 0)
+                self._fail(f"{error}; resuming from its checkpoint")
             except Exception as error:
-                again = self.broken
+                again, self._lost_at = self.crashed, None
                 pause = min(2 * pause, LONGEST_RETRY_SECONDS) if again else FIRST_RETRY_SECONDS
                 log.exception("%s: scoring failed; trying again in %g s", self.name, pause)
-                reason = f"internal error: {error!r}; trying again"
-                self.status = replace(self.status, state="failed", reason=reason, engine=None)
-                self.broken = True
-                self.recovered.set()
+                self._fail(f"internal error: {error!r}; trying again")
             finally:
                 if self._fit:
                     self._fit.cancel()
                 self._fit = None
             await asyncio.sleep(0 if self._closing else pause)
 
+    def _fail(self, reason: str) -> None:
+        self.status = replace(self.status, state="failed", reason=reason, engine=None)
+        self.broken = True
+        self.recovered.set()
+
+    def _mend(self) -> None:
+        if self.broken and not self._fit:
+            log.info("%s: scoring works again", self.name)
+            self.broken, self.status, self._lost_at = False, self._true_status, None
+
     async def _rewind(self, use_cache: bool) -> Checkpoint:
+        await self.seat.vacancy()
         await self.journal.store.settle()
         mark = self.journal.mark()
         for number, entry in reversed(self.journal.log.entries(self.journal.id, mark.applied)):
             if number <= self._applied:
                 self._enqueue(number, entry, first=True)
         self._applied = mark.applied
+        if self._ended:
+            self._enqueue(0, End())
         return self.journal.checkpoint(mark, self.recipe.tag if use_cache else None)
 
     async def _work(self, checkpoint: Checkpoint) -> None:
-        scorer = self._scorer = Scorer(self.recipe)
+        """Score until the stream closes, or is to move to another worker."""
         self._saved_weight = len(checkpoint.cache) // 8
-        self._publish(await self._workers.score(partial(scorer.start, checkpoint, self._firing())))
+        self._publish(await self.seat.start(self.recipe, checkpoint, self._firing()))
         del checkpoint
-        while not self._closing:
+        while not (self._closing or self._should_move):
             if self._fit and self._fit.done():
                 # Rows wait for the fit wherever its outcome falls among them, so it may go first.
                 self._enqueue(0, self._fit.result(), first=True)
                 self._fit = None
             if self._log and not self._saturated:
-                await self._advance(scorer)
+                await self._advance()
+                if self._lost_at is not None and self._applied > self._lost_at:
+                    self._mend()
             if not self._log or self._saturated:
                 self._appended.clear()
                 await self._rest()
         if self._unsaved:
-            self._publish(await self._workers.score(partial(scorer.step, [], True)))
+            self._publish(await self.seat.step([], True))
+
+    @property
+    def _should_move(self) -> bool:
+        return self.seat.displaced and not (self._fit or self.journal.store.problem)
 
     async def _rest(self) -> None:
         self.recovered.set()
-        if self.broken and not self._fit:
-            log.info("%s: scoring works again", self.name)
-            self.broken, self.status = False, self._true_status
+        self._mend()
         if not (self._closing or (self._fit and self._fit.done())):
             await asyncio.sleep(REST_SECONDS)
             await self._appended.wait()
 
-    async def _advance(self, scorer: Scorer) -> None:
+    async def _advance(self) -> None:
         entries: list[Entry] = []
         weight, answer = 0, self._answers.popleft() if self._commanded else None
         # A command has a step to itself.
@@ -227,9 +253,9 @@ class Stream:
             and time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
             and not self.journal.store.problem
         )
-        refusal = "an internal error; see the log"
+        refusal = "its scoring failed; see the log"
         try:
-            self._publish(step := await self._workers.score(partial(scorer.step, entries, due)))
+            self._publish(step := await self.seat.step(entries, due))
             refusal = step.outputs.refusal
         finally:
             if answer:

@@ -10,10 +10,13 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
-from monitor.stream.log import FitFailed, Swap
-from monitor.stream.outputs import FitRequest
+from monitor.service.journal import Checkpoint
+from monitor.service.scorer import Recipe, Scorer, Step
+from monitor.stream.log import Entry, FitFailed, Swap
+from monitor.stream.outputs import Alert, FitRequest
 
 T = TypeVar("T")
 # Two, so that one long fit does not hold up the others.
@@ -22,6 +25,58 @@ FIT_PROCESSES = 2
 IDLE_SECONDS = 60
 # Passing between threads costs more than scoring a row, so results go back together, this often.
 ROUND_SECONDS = 0.005
+
+
+class WorkerLost(Exception):
+    """A scorer or a fit is gone, through no fault of its stream."""
+
+
+class Seat(Protocol):
+    """Where one stream's scorer runs. Each `start` makes a new scorer, and forgets the last."""
+
+    @property
+    def worker(self) -> str | None:
+        """Its name, in a cluster."""
+
+    @property
+    def displaced(self) -> bool:
+        """Whether a new start would put it in a better place."""
+
+    async def vacancy(self) -> None:
+        """Wait until there is somewhere to start."""
+
+    async def start(self, recipe: Recipe, checkpoint: Checkpoint, firing: list[Alert]) -> Step: ...
+
+    async def step(self, entries: list[Entry], save: bool) -> Step: ...
+
+    async def history(self) -> dict[str, Any] | None: ...
+
+    def leave(self) -> None: ...
+
+
+class _LocalSeat:
+    worker, displaced = None, False
+
+    def __init__(self, workers: "Workers") -> None:
+        self._score = workers.score
+        self._scorer: Scorer | None = None
+
+    async def vacancy(self) -> None:
+        pass
+
+    async def start(self, recipe: Recipe, checkpoint: Checkpoint, firing: list[Alert]) -> Step:
+        self._scorer = Scorer(recipe)
+        return await self._score(partial(self._scorer.start, checkpoint, firing))
+
+    async def step(self, entries: list[Entry], save: bool) -> Step:
+        assert self._scorer
+        return await self._score(partial(self._scorer.step, entries, save))
+
+    async def history(self) -> dict[str, Any] | None:
+        return await self._score(self._scorer.recorder.history) if self._scorer else None
+
+    def leave(self) -> None:
+        self._scorer = None
 
 
 class Workers:
@@ -35,6 +90,13 @@ class Workers:
         self._slots = asyncio.Semaphore(FIT_PROCESSES)
         self._fits = 0
         self._idle: asyncio.TimerHandle | None = None
+
+    def seat(self) -> Seat:
+        return _LocalSeat(self)
+
+    def describe(self) -> list[dict[str, Any]]:
+        """Return a record of each worker in a cluster."""
+        return []
 
     async def score(self, work: Callable[[], T]) -> T:
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()

@@ -64,7 +64,16 @@ const fleetView = [
     const nothing = streams.length ? "No stream matches." : "No stream has sent data yet.";
     return h("section", rows.length ? table("fleet", heads, rows) : h("p.quiet", nothing), more);
   }],
+  [workerRows, (rows) => rows.length > 0 && card("Workers", "", table("figures", ["Worker", "Streams", "Rows waiting"], rows))],
 ];
+
+function workerRows(streams) {
+  const workers = [...new Set(streams.map((s) => s.worker).filter(Boolean))].sort();
+  return workers.map((name) => {
+    const own = streams.filter((s) => s.worker === name);
+    return [name, whole(own.length), whole(own.reduce((sum, s) => sum + s.backlog, 0))];
+  });
+}
 
 function verdictChart(frame, height) {
   return timeChart("", frame, [{ edges: frame.score }], { height, unit: "Verdict (× limit)", verdict: true });
@@ -152,6 +161,7 @@ const streamView = [
       [report ? "Peak verdict" : "Verdict (limit 1)", gauge(s)], ["Channels", whole(s.channels.length)],
       [report ? "Rows scanned" : "Rows", whole(s.scored ?? s.rows)],
       ["Latest row", s.last_time && `${stamp(seconds(s.last_time))} ${zone}`], ["Not scanned", report && s.reason],
+      ["Worker", s.worker],
     ]),
   ]],
   [plotted, (_, s) => historyCard(s)],

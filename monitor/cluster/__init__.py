@@ -1,0 +1,1 @@
+"""The same scorers, placed on a Ray cluster. Nothing else imports Ray."""
