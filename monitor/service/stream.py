@@ -69,7 +69,7 @@ class Stream:
         # Held by whoever gives a command, and the answer to that command.
         self.upkeep = asyncio.Lock()
         self._answers: deque[asyncio.Future[str]] = deque()
-        self._task = asyncio.create_task(self._supervise(self._load()))
+        self._task = asyncio.create_task(self._supervise([self._load()]))
         self._task.add_done_callback(lambda _: self.seat.leave())
 
     @property
@@ -159,13 +159,13 @@ class Stream:
     def _commanded(self) -> bool:
         return bool(self._log) and isinstance(self._log[0][1], Command)
 
-    async def _supervise(self, checkpoint: Checkpoint | None) -> None:
+    async def _supervise(self, loaded: list[Checkpoint]) -> None:
         """After a crash, go back to the checkpoint; if that fails too, to the reference."""
         pause, again = FIRST_RETRY_SECONDS, False
         while not (self._closing and self.broken):
             try:
-                start, checkpoint = checkpoint, None
-                await self._work(start or await self._rewind(use_cache=not again))
+                # No name here may hold the checkpoint, which is as large as the stream's state.
+                await self._work(loaded.pop() if loaded else await self._rewind(not again))
                 if self._closing:
                     return
                 again = False
