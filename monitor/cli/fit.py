@@ -58,6 +58,7 @@ def run(args: argparse.Namespace) -> None:
         held=fit.held,
         breaks=fit.breaks,
         settings=asdict(fit.settings),
+        units=plan.read_reference.units or {},
     )
     archive.write(archive.Saved(normal, runner.model.state()), args.output)
     saved = f"Saved {args.output}: {len(fit.channels)} channels, {len(fit.values):,} rows."

@@ -76,12 +76,13 @@ def make_plan(args: argparse.Namespace) -> Plan:
         settings = msgspec.structs.replace(settings, reference=overridden(settings.reference, only))
     if file == settings.reference.file == "-":
         raise InputError("the data and the reference cannot both come from standard input")
+    units: dict[str, str] = {}
     return Plan(
         name,
         str(file),
         overridden(settings, args),
-        overridden(read, args),
-        overridden(read_reference, args),
+        overridden(read, args).sharing(units),
+        overridden(read_reference, args).sharing(units),
         past,
         args.split,
         block.source.split_label if block else None,

@@ -1,23 +1,29 @@
 """`scan`: backtest a file through the same stream runner that the daemon uses."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from monitor.cli.options import Assignments, add_reading_flags, count_or_text
 from monitor.engine.settings import DETECTORS
 
+if TYPE_CHECKING:
+    from monitor.cli.plan import Plan
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
-        "%(prog)s FILE (--reference FILE | --reference-rows N | --reference-duration D) [options]\n"
-        "       %(prog)s FILE --model MODEL [options]\n"
+        "%(prog)s FILE... (--reference FILE | --reference-rows N | --reference-duration D)"
+        " [options]\n"
+        "       %(prog)s FILE... --model MODEL [options]\n"
         "       %(prog)s [FILE | --from T [--to T]] --config CONFIG [--stream NAME] [options]"
     )
     parser.add_argument(
-        "file", nargs="?", metavar="FILE", help="text, JSON Lines, Parquet or xlsx; - is stdin"
+        "files", nargs="*", metavar="FILE", help="text, JSON Lines, Parquet or xlsx; - is stdin"
     )
     parser.add_argument("--split", metavar="COLUMN", help="the column that names the machine")
+    parser.add_argument("--ray", metavar="HOST:PORT", help="scan the files on this Ray cluster")
     flag = parser.add_argument_group("what was normal").add_mutually_exclusive_group().add_argument
     flag("--reference", dest="reference_file", metavar="FILE", help="another file")
     flag("--reference-rows", type=int, metavar="N", help="the first N rows")
@@ -77,17 +83,27 @@ def add_tuning_flags(parser: argparse.ArgumentParser) -> None:
     flag("--lateness", metavar="D", help="how far out of order readings may be")
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
+    from monitor.cli.plan import make_plan
+
+    if args.ray is not None or len(args.files) > 1:
+        from monitor.cli.scans import scan_all
+
+        return scan_all(args)
+    args.file = args.files[0] if args.files else None
+    scan(make_plan(args), args)
+    return 0
+
+
+def scan(plan: "Plan", args: argparse.Namespace) -> None:
     from monitor.cli.backtest import Backtest
     from monitor.cli.display import progress
     from monitor.cli.findings import show_findings
     from monitor.cli.machines import by_machine, load_references, open_data, split_column
-    from monitor.cli.plan import make_plan
     from monitor.cli.report import as_html
     from monitor.cli.results import Results
     from monitor.service.references import read_model
 
-    plan = make_plan(args)
     plan = plan.labelled_by(args.labels) if args.labels else plan
     understood, references = {}, None
     if path := plan.settings.reference.file:
@@ -96,6 +112,7 @@ def run(args: argparse.Namespace) -> None:
     elif path := plan.settings.reference.model:
         references = read_model(path, plan.settings)
         understood["Reference"] = references.summary
+        plan = replace(plan, read=plan.read.sharing(references.units))
     column = split_column(plan)
     with (
         Results(args.scores, args.alerts, args.report, [plan.file, path, args.config]) as results,

@@ -34,6 +34,9 @@ class Normal(msgspec.Struct, frozen=True):
     settings: dict[str, Any] | None = None
     # The rows that the user has declared normal.
     vouched: np.ndarray | None = None
+    # The unit of each channel whose cells named one, and whether the rows replaced earlier ones.
+    units: dict[str, str] = {}
+    relearned: bool = False
 
 
 class Saved(msgspec.Struct, frozen=True):

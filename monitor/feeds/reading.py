@@ -31,6 +31,11 @@ class ReadSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     machine_key: str | None = None
     # The stream's condition. What it reads is handed over even if it is text, or is left out.
     pause_when: str | None = None
+    # No setting, but each channel's unit. Readers that share it add to it, and so agree.
+    units: dict[str, str] | None = None
+
+    def sharing(self, units: dict[str, str]) -> "ReadSettings":
+        return msgspec.structs.replace(self, units=units)
 
     def __post_init__(self) -> None:
         try:

@@ -22,6 +22,7 @@ FLAG_NAME = re.compile(
     re.IGNORECASE,
 )
 _PREFIXES = {"": 1.0, "n": 1e-9, "μ": 1e-6, "m": 1e-3, "h": 1e2, "k": 1e3, "M": 1e6, "G": 1e9}
+_MOST_UNITS = 10_000
 _DASHES = str.maketrans("−–—‐", "----")
 # Two digits together make a tag such as 10FT101, and no unit.
 _UNIT = r"(?:[^\W\d_]|[°%‰$€£/])(?:[^\W\d_]|[°%/^·*-]|(?<!\d)\d(?!\d)){0,11}"
@@ -63,6 +64,16 @@ def unit_factor(unit: str, target: str) -> float | None:
             if base and (unit, target) == (prefix + base, other + base):
                 return size / other_size
     return None
+
+
+def settle_unit(units: dict[str, str], machine: str | None, channel: str, unit: str) -> str:
+    """Return the unit to read a channel in: its first. Machines may differ in the kind of unit."""
+    if len(units) < _MOST_UNITS:
+        units.setdefault(channel, unit)
+    known = units.get(channel, unit)
+    if machine and unit_factor(unit, known) is None:
+        return settle_unit(units, None, f"{machine}/{channel}", unit)
+    return known
 
 
 def parse_value(

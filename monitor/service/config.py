@@ -20,6 +20,7 @@ from monitor.stream.settings import ReferenceSettings, StreamSettings
 
 DEFAULT_LISTEN = "127.0.0.1:19731"
 KEEP_HISTORY = timedelta(days=90)
+_READING = [key for key in fields(ReadSettings) if key != "units"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +115,7 @@ def _config(root: Place, path: Path) -> Config:
 def _block(name: str, place: Place) -> Block:
     if not (name.isprintable() and 0 < len(name) <= MAX_NAME):
         raise place.error(f"a stream's name has 1 to {MAX_NAME} printable characters")
-    keys = ["source", "labels", *fields(StreamSettings), *fields(ReadSettings), *fields(Splitting)]
+    keys = ["source", "labels", *fields(StreamSettings), *_READING, *fields(Splitting)]
     entries = place.entries(keys)
     for key, example in (("source", "{type: http}"), ("reference", "{rows: 5000}")):
         if key not in entries:
@@ -123,7 +124,7 @@ def _block(name: str, place: Place) -> Block:
     labels = entries["labels"].read(dict[str, str]) if "labels" in entries else {}
     with entries.get("labels", place).blamed():
         check_labels(labels)
-    overrides = entries["reference"].entries([*fields(ReferenceSettings), *fields(ReadSettings)])
+    overrides = entries["reference"].entries([*fields(ReferenceSettings), *_READING])
     reference = _reference(entries["reference"], overrides)
     return Block(
         name,
@@ -153,7 +154,7 @@ def _typed(place: Place, what: str, types: Collection[str], find: Callable[[str]
 
 def _reference(place: Place, entries: dict[str, Place]) -> ReferenceSettings:
     reference = place.build(ReferenceSettings, entries)
-    stray = [key for key in entries if key in fields(ReadSettings)]
+    stray = [key for key in entries if key in _READING]
     if stray and reference.file is None:
         raise entries[stray[0]].error("this belongs under `reference` only beside `file`")
     if reference.path is None:

@@ -57,6 +57,11 @@ class Feed(Health):
         for (body,) in () if self.split else fleet.store.read(query, *self._machines):
             if not (self.options.machine_key or matches(unpack(body), self.options.ignore)):
                 self.options = msgspec.structs.replace(self.options, machine_key=unpack(body))
+        units: dict[str, str] = {}
+        for (body,) in fleet.store.read(query, f"{self.name}\tunits", ""):
+            units = {block.read.rename.get(name, name): u for name, u in unpack(body).items()}
+        self._units, self._units_stored = units | references.units, 0
+        self.options = self.options.sharing(self._units)
         self.streams: dict[str, Stream] = {}
         self.ended = self.closed = False
         self.references, self._fleet = references, fleet
@@ -124,7 +129,7 @@ class Feed(Health):
     def has_room(self, batches: Sequence[Batch]) -> bool:
         targets = filter(None, map(self._stream_for, batches))
         # A failed stream must not hold up the others of its source.
-        full = any(self._is_full(s) and not (s.broken and self.split) for s in targets)
+        full = any(self._is_full(s) and not (s.crashed and self.split) for s in targets)
         full = full or self.closed or bool(self._fleet.store.problem)
         self._held_back |= full
         return not full
@@ -149,6 +154,10 @@ class Feed(Health):
     def accept(self, batches: Sequence[Batch], recorded: bool = False) -> Receipt:
         """Put batches in their streams' logs."""
         receipt, now = Receipt(), time.time_ns()
+        if len(self._units) != self._units_stored:
+            units = self._units.copy()  # A thread that decodes may add to it.
+            stored, self._units_stored = (f"{self.name}\tunits", "", pack(units)), len(units)
+            self._fleet.store.write("REPLACE INTO source VALUES (?, ?, ?)", *stored)
         for number, batch in enumerate(batches):
             try:
                 stream = self._target(batch)
@@ -258,7 +267,7 @@ class Feed(Health):
             with self._fleet.store.reading():
                 stream = self._open(self._new_key(batch))
             log.info("%s: new stream %r", self.name, stream.name)
-        if stream.broken and self._is_full(stream):
+        if stream.crashed and self._is_full(stream):
             raise InputError(f"stream {stream.name!r} has failed, and can keep no more rows")
         return stream
 
@@ -278,8 +287,9 @@ class Feed(Health):
             log.warning("%s: no reference for %r; it learns from %d rows", self.name, key, rows)
             settings = msgspec.structs.replace(settings, reference=ReferenceSettings(rows=rows))
         times = settings.reference.ranges, settings.reference.exclude
-        origin = known.digest(key) + (repr(times) if any(times) else "")
-        recipe = Recipe("", settings, self.options, known.entry(key), origin)
+        ranges = repr(times) if any(times) else ""
+        origin, file = known.digest(key) + ranges, known.file and known.file + ranges
+        recipe = Recipe("", settings, self.options, known.entry(key), origin, file)
         self.streams[key] = stream = self._fleet.open(self.block, key, recipe)
         if (reference := known.find(key)) is not None:
             stream.channels = reference.channels

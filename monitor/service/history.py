@@ -46,12 +46,16 @@ class Recent:
         return int(numbers[0]), alarm, rows.values.size, pack(Stretch(rows, numbers))
 
 
-def pick(bodies: Iterable[bytes], wanted: Callable[[Stretch], np.ndarray]) -> Block | None:
-    """Return the wanted rows of stored stretches, with each join marked."""
+def pick(
+    bodies: Iterable[bytes],
+    wanted: Callable[[Stretch], np.ndarray],
+    current: Callable[[Block], Block],
+) -> Block | None:
+    """Return the wanted rows of stored stretches, under `current` names, with joins marked."""
     stretches = [unpack(body, Stretch) for body in bodies]
     found = [(each, keep) for each in stretches if (keep := wanted(each)).any()]
     if not found:
         return None
     numbers = np.concatenate([each.numbers[keep] for each, keep in found])
-    rows = join([each.rows[keep] for each, keep in found])
+    rows = join([current(each.rows[keep]) for each, keep in found])
     return msgspec.structs.replace(rows, joins=np.diff(numbers, prepend=numbers[0]) > 1)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from hashlib import sha256
+from hashlib import file_digest, sha256
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from monitor.engine.settings import MIN_REFERENCE_ROWS
@@ -28,6 +29,10 @@ class References:
     rows: int = 0
     # What was understood of the file.
     summary: list[str] = field(default_factory=list)
+    # The units that its cells named, which the data must then be read in.
+    units: dict[str, str] = field(default_factory=dict)
+    # A digest of the file's bytes, which stays the same however it is read.
+    file: str = ""
 
     def find(self, key: str) -> Rows | Readings | Saved | None:
         return self.by_key.get(key.casefold(), self.by_key.get(""))
@@ -62,7 +67,7 @@ def read_model(path: str, settings: StreamSettings) -> References:
     if settings.interval != made and saved.normal.times is not None:
         raise InputError(f"{path} was fitted without a grid: fit it with the same `interval`")
     summary = f"a model of {len(saved.channels)} channels, learned from {rows:,} rows"
-    return References({"": saved}, rows, [summary])
+    return References({"": saved}, rows, [summary], saved.normal.units)
 
 
 def read_references(block: Block) -> References:
@@ -72,6 +77,9 @@ def read_references(block: Block) -> References:
         _compare(block, references)
     except InputError as error:
         raise InputError(f"{block.place}: {error}") from None
+    if (path := block.settings.reference.path) and Path(path).is_file():
+        with open(path, "rb") as file:
+            return replace(references, file=file_digest(file, "sha256").hexdigest())
     return references
 
 
@@ -83,7 +91,9 @@ def _read(block: Block) -> References:
     from monitor.feeds.payloads.tables import read_file
     from monitor.stream.reference import align
 
-    batches, summary = read_file(file, block.read_reference, block.source.split_label)
+    units: dict[str, str] = {}
+    read = block.read_reference.sharing(units)
+    batches, summary = read_file(file, read, block.source.split_label)
     machines = {batch.key or "": batch.data for batch in batches}
     by_key = {key.casefold(): data for key, data in machines.items()}
     if not block.split and by_key:
@@ -100,7 +110,8 @@ def _read(block: Block) -> References:
             f"and a reference needs at least {MIN_REFERENCE_ROWS}"
         )
     short = [f"{key} has too few rows to learn from" for key in lengths if key not in usable]
-    return References({k: by_key[k] for k in usable}, min(usable.values()), summary.lines() + short)
+    by_key = {key: by_key[key] for key in usable}
+    return References(by_key, min(usable.values()), summary.lines() + short, units)
 
 
 def _compare(block: Block, references: References) -> None:
@@ -112,7 +123,7 @@ def _compare(block: Block, references: References) -> None:
         return
     from monitor.feeds.table import open_table
 
-    with open_table(source.path, block.read) as table:
+    with open_table(source.path, block.read.sharing(dict(references.units))) as table:
         batch = next(iter(table), None)
     if batch is None:
         raise InputError(f"{source.path} holds no rows")

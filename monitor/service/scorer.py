@@ -13,6 +13,7 @@ from monitor.engine.packing import pack, unpack
 from monitor.engine.version import VERSION
 from monitor.feeds.names import matches
 from monitor.feeds.reading import ReadSettings
+from monitor.feeds.values import unit_factor
 from monitor.service.history import Recent
 from monitor.service.journal import Checkpoint
 from monitor.stream import runner
@@ -20,9 +21,9 @@ from monitor.stream.block import Block
 from monitor.stream.log import Command, Entry, FitFailed, Reference, Swap
 from monitor.stream.outputs import Alert, Outputs, StreamStatus
 from monitor.stream.progress import Progress
-from monitor.stream.rows import Rows
 from monitor.stream.runner import Runner
 from monitor.stream.settings import StreamSettings
+from monitor.stream.upkeep import accepted, regridded
 from monitor.web import recorder
 from monitor.web.recorder import Recorder
 
@@ -40,6 +41,7 @@ class Recipe:
     read: ReadSettings
     given: Reference | Saved | None = None
     origin: str = ""
+    file: str = ""
 
     @property
     def tag(self) -> str:
@@ -74,10 +76,10 @@ class Scorer:
             self._runner = Runner.restore(recipe.name, recipe.settings, snapshot)
             return self._report(Outputs(fit=self._runner.fit_request), save=False)
         progress = unpack(checkpoint.progress, Progress)
-        reference, news = self._choose(progress, checkpoint.reference)
+        reference, news, rows = self._choose(progress, checkpoint.reference)
         unscored = progress.unscored if progress.interval == recipe.settings.interval else None
-        progress = replace(progress, unscored=unscored and _narrowed(unscored, recipe.read))
-        out = self._runner.resume(progress, firing, reference, stored=news is None)
+        progress = replace(progress, unscored=unscored and narrowed(unscored, recipe.read))
+        out = self._runner.resume(progress, firing, reference, news is None, rows)
         if progress.rows or progress.version:
             news = news or "refitting from the stored reference"
             out.notices.insert(0, f"{self._cause(checkpoint.tag)}: {news}")
@@ -93,12 +95,13 @@ class Scorer:
         self._recent.add(out.verdicts)
         if save or out.alerts or out.reference:
             path = recipe.settings.reference.path
-            progress = replace(self._runner.progress(), origin=recipe.origin)
+            progress = replace(self._runner.progress(), origin=recipe.origin, file=recipe.file)
+            units = dict(recipe.read.units or {})
             checkpoint = Checkpoint(
                 pack(progress),
                 recipe.tag,
                 pack((self._runner.snapshot(), self.recorder)),
-                pack(out.reference) if out.reference else None,
+                pack(replace(out.reference, units=units)) if out.reference else None,
                 progress.version,
                 out.why or (f"read from {path}" if path else "learned"),
                 self._recent.take(),
@@ -107,22 +110,28 @@ class Scorer:
 
     def _choose(
         self, progress: Progress, stored: bytes | None
-    ) -> tuple[Reference | Saved | None, str | None]:
-        """Return the reference to go on with and, unless it is the stored one, what happens."""
-        recipe, interval = self._recipe, self._recipe.settings.interval
-        if stored and progress.learned and progress.origin == recipe.origin:
-            normal = unpack(stored, Normal)
-            normal = normal if recipe.given else narrowed(normal, recipe.read)
-            if normal.interval == interval:
-                return Saved(normal), None
-            if interval and normal.times is not None and not recipe.given:
-                again = Reference((Rows(normal.channels, normal.values, normal.times),))
-                return again, "refitting from the stored reference, on the new interval"
-        if recipe.given:
-            return recipe.given, f"fitting {recipe.settings.reference.path}"
-        if progress.learned or progress.interval != interval:
-            return None, "learning anew from the feed"
-        return None, "learning goes on"
+    ) -> tuple[Reference | Saved | None, str | None, Block | None]:
+        """Return the reference to go on with and, if it is new, what happens and the rows kept."""
+        recipe, given = self._recipe, self._recipe.given
+        same_grid = progress.interval == recipe.settings.interval
+        news = f"fitting {recipe.settings.reference.path}" if given else "learning anew"
+        if not (stored and progress.learned):
+            return given, news if given or not same_grid else "learning goes on", None
+        old = unpack(stored, Normal)
+        normal, unchanged = adapted(old, recipe), progress.origin == recipe.origin
+        if given and unchanged and old.interval == recipe.settings.interval and not old.relearned:
+            return Saved(old), None, None
+        # A file that is merely read in another way must not undo a relearning.
+        unchanged |= bool(recipe.file) and progress.file == recipe.file
+        if normal and unchanged and (old.relearned or not given):
+            return Saved(normal), None, None
+        rows = accepted(normal) if normal else None
+        parts = given.batches if isinstance(given, Reference) else [given] if given else []
+        if rows and any(set(rows.channels) & set(part.channels) for part in parts):
+            news += f", with the {len(rows):,} rows that were accepted"
+        elif rows := accepted(old):
+            news, rows = f"{news}, without the {len(rows):,} rows that were accepted", None
+        return given, f"{news}; version {progress.version} is kept for a rollback", rows
 
     def _cause(self, tag: str) -> str:
         if not tag or tag == self._recipe.tag:
@@ -130,12 +139,17 @@ class Scorer:
         return "its settings have changed" if tag.startswith(CODE) else "this is another version"
 
 
-def narrowed(normal: Normal, read: ReadSettings) -> Normal:
-    rows = _narrowed(Block.of(normal), read)
-    return replace(normal, channels=rows.channels, values=rows.values, held=rows.held)
+def adapted(normal: Normal, recipe: Recipe) -> Normal | None:
+    """Bring a stored reference to the present units, names and interval, if that can be done."""
+    units = recipe.read.units or {}
+    pairs = ((normal.units.get(name, ""), units.get(name, "")) for name in normal.channels)
+    normal = replace(normal, values=normal.values * [unit_factor(*pair) or 1 for pair in pairs])
+    rows = narrowed(Block.of(normal), recipe.read)
+    normal = replace(normal, channels=rows.channels, values=rows.values, held=rows.held)
+    return regridded(normal, recipe.settings)
 
 
-def _narrowed(rows: Block, read: ReadSettings) -> Block:
+def narrowed(rows: Block, read: ReadSettings) -> Block:
     """Apply to stored rows the settings that have renamed or left out a channel since."""
     names = (read.rename.get(name, name) for name in rows.channels)
     pairs = zip(rows.channels, names, strict=True)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -15,7 +16,7 @@ from monitor.engine.settings import MIN_REFERENCE_ROWS
 from monitor.errors import InputError, suggest
 from monitor.service.fleet import Fleet
 from monitor.service.history import Stretch, pick
-from monitor.service.scorer import narrowed
+from monitor.service.scorer import adapted, narrowed
 from monitor.service.server import reply
 from monitor.service.store import Unwritable
 from monitor.service.stream import Stream
@@ -82,7 +83,8 @@ class Upkeep:
         await _obey(stream, Save())
         version = stream.status.version
         normal = await _load(stream, version)
-        rows = await asyncio.to_thread(pick, stream.journal.stretches(), wanted)
+        current = partial(narrowed, read=stream.recipe.read)
+        rows = await asyncio.to_thread(pick, stream.journal.stretches(), wanted, current)
         if rows is None:
             raise InputError(f"no rows of {what} are kept: only the latest scored ones are")
         if not (rows := _unseen(rows, normal)):
@@ -181,9 +183,10 @@ async def _load(stream: Stream, version: int) -> Normal:
         listed = ", ".join(map(str, known))
         raise InputError(f"{stream.name!r} has no version {version}; it has {listed}")
     normal = await asyncio.to_thread(unpack, body, Normal)
-    if normal.interval != stream.recipe.settings.interval:
-        raise web.HTTPConflict(text=f"version {version} was made with another `interval`")
-    return narrowed(normal, stream.recipe.read)
+    if found := await asyncio.to_thread(adapted, normal, stream.recipe):
+        return found
+    text = f"version {version} is on a grid: first set `interval`, which was {normal.interval}"
+    raise web.HTTPConflict(text=text)
 
 
 async def _obey(stream: Stream, command: Command) -> None:

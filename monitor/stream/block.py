@@ -43,6 +43,11 @@ class Block(msgspec.Struct, frozen=True):
     def running(self) -> np.ndarray:
         return ~self.marks("paused")
 
+    @property
+    def fresh(self) -> np.ndarray:
+        """Mark the cells that hold a reading of their own."""
+        return np.isfinite(self.values) & ~_marks(self.held, self.values.shape)
+
     def clock(self, row: int, amount: int | str, interval: str | None) -> tuple[np.ndarray, int]:
         """Return the place of each row from `row` on, and rows or a duration in the same unit."""
         rows = row + np.arange(len(self))

@@ -1,5 +1,7 @@
 """A complete reference on its way to a fit."""
 
+import re
+from collections import defaultdict
 from typing import Any
 
 import msgspec
@@ -31,7 +33,7 @@ class Lesson(msgspec.Struct):
     @classmethod
     def of(cls, normal: Normal) -> "Lesson":
         rows, interval, by_arrival = Block.of(normal), normal.step, normal.by_arrival
-        rows = rows.onto(rows.reporting())
+        rows = rows.onto(_current(rows))
         pace = measure_pace(rows, interval, by_arrival, hold_limits(rows))
         span = 0 if rows.times is None or not rows else rows.times[-1] - rows.times[0]
         burst = by_arrival and not interval and bool(span < MINUTE)
@@ -69,3 +71,21 @@ class Lesson(msgspec.Struct):
         if pace.interval is None:
             notices.append("the rows show no interval, so 1s is assumed: set `interval` if not")
         return Pace(pace.interval or SECOND, pace.outage, pace.hold)
+
+
+def _current(rows: Block) -> tuple[str, ...]:
+    """Return the channels that have values, but no `flow` that became `P1.flow` and `P2.flow`.
+
+    That happens to a feed's first rows, which cannot yet show that it holds several machines.
+    """
+    fresh, names = rows.fresh, rows.reporting()
+    heirs: dict[str, list[int]] = defaultdict(list)
+    for column, name in enumerate(rows.channels):
+        for dot in re.finditer(r"\.", name):
+            heirs[name[dot.end() :]].append(column)
+
+    def superseded(name: str) -> bool:
+        first = int(fresh[:, heirs[name]].any(axis=1).argmax())
+        return not fresh[first + 1 :, rows.channels.index(name)].any()
+
+    return tuple(name for name in names if not (len(heirs[name]) > 1 and superseded(name)))

@@ -22,6 +22,8 @@ class Progress(msgspec.Struct, frozen=True):
     # The `interval` setting, and a digest of the reference file if there was one.
     interval: str | None = None
     origin: str = ""
+    # The same of the file's bytes, however they are read.
+    file: str = ""
     quiet: Quiet = msgspec.field(default_factory=Quiet)
     relearning: Relearning | None = None
     # An accepted incident, which ends when the fit does.

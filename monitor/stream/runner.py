@@ -41,13 +41,11 @@ from monitor.stream.reference import Collector, align_all, usable
 from monitor.stream.settings import StreamSettings
 from monitor.stream.silence import Silence
 from monitor.stream.upkeep import Relearning, extended, with_rows
-from monitor.stream.watch import Watch
+from monitor.stream.watch import LONG_PAUSE, Watch, patience
 
 if TYPE_CHECKING:
     from monitor.engine.monitor import Monitor
 
-# After a refit, the new model has this many windows to confirm an alert that was open.
-_WINDOWS_TO_CONFIRM = 3
 # By this row, all that `pause_when` reads should have had a value.
 _ROWS_TO_READ = 100
 _UNTIMED = "the rows have no times: set `interval`, or give `settle` and `relearn_every` in rows"
@@ -190,10 +188,19 @@ class Runner:
         )
 
     def resume(
-        self, progress: Progress, firing: list[Alert], reference: Entry | None, stored: bool
+        self,
+        progress: Progress,
+        firing: list[Alert],
+        reference: Entry | None,
+        stored: bool,
+        accepted: Block | None = None,
     ) -> Outputs:
-        """Make a new runner go on from another's progress, with its `stored` reference or not."""
+        """Make a new runner go on from another's progress, with its `stored` reference or not.
+
+        The `accepted` rows are added to a reference that is new.
+        """
         state, out = self._state, Outputs()
+        state.accepted = accepted
         state.rows, state.first_row = progress.rows, progress.row
         state.version, state.proven = progress.version - stored, stored
         state.alerts.firing = {alert.kind: alert for alert in firing}
@@ -226,7 +233,7 @@ class Runner:
                 aligner = self._new_aligner()
                 self._read(align_all(entry.batches, aligner), aligner, out)
             case Saved():
-                self._study(self._running(entry.normal), out)
+                self._study(self._keeping(self._running(entry.normal)), out)
                 if entry.state and not entry.rows and out.fit and _is_same(out.fit, entry.normal):
                     self._obey(Swap(state.version, entry.state), out)
             case Swap() if state.lesson and entry.version == state.version:
@@ -260,7 +267,11 @@ class Runner:
             pile.add_some(rows, usable(rows, self.settings))
         except InputError as error:
             return self._fail(str(error), out)
-        self._study(self._normal(pile.take(), source), out)
+        self._study(self._keeping(self._normal(pile.take(), source)), out)
+
+    def _keeping(self, normal: Normal) -> Normal:
+        rows = self._state.accepted
+        return extended(normal, rows) if rows and len(normal.values) else normal
 
     def _running(self, normal: Normal) -> Normal:
         """Leave out the paused rows of a reference that was made without this `pause_when`."""
@@ -326,8 +337,8 @@ class Runner:
         watch.score(model, block, state.alerts, out)
         if fresh and fresh.add(block, out.verdicts[first:]):
             normal = self._normal(fresh.pile.take(), state.aligner)
-            if fresh.scheduled and state.accepted:
-                normal = extended(normal, state.accepted)
+            normal = self._keeping(normal) if fresh.scheduled else normal
+            normal = msgspec.structs.replace(normal, relearned=True)
             out.why = "relearned on schedule" if fresh.scheduled else "relearned on request"
             state.relearning = state.since = None
             self._study(normal, out, from_feed=True)
@@ -375,8 +386,8 @@ class Runner:
     def _swap(self, swap: Swap, lesson: Lesson, out: Outputs) -> None:
         state, row = self._state, self._row()
         model = self._load(swap.model)
-        patience = _WINDOWS_TO_CONFIRM * model.window + (model.settings.for_rows or 0)
-        state.alerts.inherited = {k: row + patience for k in state.alerts.firing if k != "stale"}
+        due, state.alerts.shelved = row + patience(model), {}
+        state.alerts.inherited = {kind: due for kind in state.alerts.firing if kind != "stale"}
         for alert in [a for a in state.alerts.firing.values() if a.id == state.incident]:
             time = state.watch.last_time if state.watch else None
             out.alerts += state.alerts.resolve(alert.kind, row, time)
@@ -411,6 +422,10 @@ class Runner:
     def _tick(self, tick: Tick, out: Outputs) -> None:
         silence, alerts, quiet = self._state.silence, self._state.alerts, self._state.quiet
         silence.tick(Tick(tick.now, listening=False) if quiet.reason(self.settings) else tick)
+        resting = alerts.firing and quiet.reason(self.settings)
+        if resting and (watch := self._state.watch) and silence.length > parse_duration(LONG_PAUSE):
+            watch.gap = True
+            out.alerts += alerts.shelve(watch.row, tick.now)
         if quiet.until is not None and tick.now >= quiet.until:
             quiet.until = None
         if silence.listened > self._stale_limit() and "stale" not in alerts.firing:

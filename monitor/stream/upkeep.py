@@ -1,14 +1,20 @@
 """Later versions of a reference: rows that are added to it, and rows that replace it."""
 
+from itertools import pairwise
+
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from monitor.engine.archive import Normal
+from monitor.stream.align import Aligner
 from monitor.stream.block import Block, Pile, join
+from monitor.stream.durations import parse_duration
 from monitor.stream.lesson import Lesson
 from monitor.stream.outputs import Verdicts
-from monitor.stream.reference import most_rows
+from monitor.stream.reference import align_all, most_rows
+from monitor.stream.rows import Rows
+from monitor.stream.settings import StreamSettings
 
 # How many rows were in alarm is known only once they are scored, so it is asked this often.
 _ROWS_BETWEEN_LOOKS = 256
@@ -66,6 +72,35 @@ def extended(normal: Normal, rows: Block) -> Normal:
     before = np.zeros(len(old), bool) if normal.vouched is None else normal.vouched
     vouched = np.r_[before, np.ones(len(new), bool)]
     return with_rows(normal, replace(both, times=times, joins=joins), vouched)
+
+
+def accepted(normal: Normal) -> Block | None:
+    """Return the rows that the user has declared normal, if there are any."""
+    if normal.vouched is None or not normal.vouched.any():
+        return None
+    return Block.of(normal)[normal.vouched]
+
+
+def regridded(normal: Normal, settings: StreamSettings) -> Normal | None:
+    """Put a reference on the grid of another `interval`. It cannot be taken off a grid."""
+    interval = settings.interval
+    if normal.interval == interval:
+        return normal
+    moved = replace(normal, interval=interval, step=parse_duration(interval) if interval else None)
+    if normal.times is None:
+        return moved
+    if not interval:
+        return None
+    vouched = np.zeros(len(normal.values), bool) if normal.vouched is None else normal.vouched
+    cuts = np.flatnonzero(np.diff(vouched) | _breaks(normal)[1:]) + 1
+    parts, marks = [], []
+    for start, end in pairwise([0, *cuts, len(vouched)]):
+        rows = Rows(normal.channels, normal.values[start:end], normal.times[start:end])
+        part = align_all([rows], Aligner.new(interval, None, settings.aggregate))
+        parts.append(replace(part, joins=np.arange(len(part)) == (0 if start else -1)))
+        marks.append(np.full(len(part), vouched[start]))
+    rows_now = join([part.onto(normal.channels) for part in parts])
+    return with_rows(moved, rows_now, np.concatenate(marks) if vouched.any() else None)
 
 
 def _breaks(normal: Normal) -> np.ndarray:

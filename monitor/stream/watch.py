@@ -19,6 +19,13 @@ _TIMES_REMEMBERED = 2048
 _NEW_CHANNELS_LISTED = 100
 # So many outages, fewer than ten rows apart from the start, are a change of pace.
 _TOO_MANY_OUTAGES = 20
+# An alert outlasts a shorter pause, so that a machine that works in cycles has one, not many.
+LONG_PAUSE = "10m"
+
+
+def patience(model: "Monitor") -> int:
+    """Return the rows in which a model must judge an alert from before a refit or a pause."""
+    return 3 * model.window + (model.settings.for_rows or 0)
 
 
 class Watch(msgspec.Struct):
@@ -38,6 +45,9 @@ class Watch(msgspec.Struct):
     new_channels: tuple[str, ...] = ()
     # Whether the latest row was paused.
     gap: bool = False
+    # When the latest pause began, as `Block.clock` counts, and when shelved alerts are due again.
+    paused_at: int = 0
+    due: int = 0
 
     def score(self, model: "Monitor", block: Block, alerts: Alerts, out: Outputs) -> None:
         if block.channels != self.channels:
@@ -52,13 +62,23 @@ class Watch(msgspec.Struct):
                 self._score(model, block[start:end], alerts, out)
 
     def _skip(self, block: Block, alerts: Alerts, out: Outputs) -> None:
-        """Count paused rows, which the model never sees. An open alert stays open."""
+        """Count paused rows, which the model never sees."""
         count, firing = len(block), bool(alerts.firing.keys() - {"stale"})
-        verdict = np.full(count, np.nan), np.full(count, firing), np.empty(0, int), np.empty(0)
+        alarm = firing & (np.arange(count) < self._outwait(block, alerts, out))
+        verdict = np.full(count, np.nan), alarm, np.empty(0, int), np.empty(0)
         out.verdicts.append(Verdicts(self.row, block.times, block.values, *verdict))
         alerts.inherited = {kind: row + count for kind, row in alerts.inherited.items()}
         self.offset, self.gap = self.offset + count, True
         self._advance(block)
+
+    def _outwait(self, block: Block, alerts: Alerts, out: Outputs) -> int:
+        """End open alerts at the row where the pause has become long. Return the rows before it."""
+        clock, length = block.clock(self.row, LONG_PAUSE, None)
+        self.paused_at = self.paused_at if self.gap else int(clock[0])
+        short = int(np.argmax(np.r_[clock - self.paused_at >= length, True]))
+        if short < len(block):
+            out.alerts += alerts.shelve(self.row + short, self._time_of(self.row + short, block))
+        return short
 
     def _score(self, model: "Monitor", block: Block, alerts: Alerts, out: Outputs) -> None:
         values, held = block.values, block.held
@@ -68,6 +88,8 @@ class Watch(msgspec.Struct):
         if breaks[self.gap :].any():
             self._count_outages(breaks[self.gap :], out.notices)
         if self.gap:
+            self._outwait(block[:1], alerts, out)  # A stopped machine may have sent nothing.
+            self.due = self.row + patience(model)
             breaks, self.gap = np.r_[True, breaks[1:]], False
         result = model.process(values, held=held, breaks=breaks)
         for event in result.events:
@@ -95,7 +117,9 @@ class Watch(msgspec.Struct):
             self.last_time = int(recent[-1])
 
     def _release(self, alerts: Alerts, before: int, block: Block, out: Outputs) -> None:
-        """Resolve the inherited alerts that this model has had time to confirm, and has not."""
+        """Settle the inherited and shelved alerts that the model has had time to judge."""
+        if alerts.shelved and self.due < before:
+            out.alerts += alerts.reopen(self.due, self._time_of(self.due, block))
         for kind, row in list(alerts.inherited.items()):
             if row < before:
                 out.alerts += alerts.resolve(kind, row, self._time_of(row, block))
@@ -130,9 +154,9 @@ class Watch(msgspec.Struct):
         known = {*self.channels, *self.new_channels}
         if len(self.new_channels) >= _NEW_CHANNELS_LISTED or known.issuperset(block.channels):
             return
-        present = np.isfinite(block.values)
+        present = block.fresh
         by_first_value = np.argsort(present.argmax(axis=0), kind="stable")
-        names = (block.channels[at] for at in by_first_value[present.any(axis=0)[by_first_value]])
+        names = (block.channels[at] for at in by_first_value if present[:, at].any())
         new = [name for name in names if name not in known]
         for name in new[: _NEW_CHANNELS_LISTED - len(self.new_channels)]:
             self.new_channels += (name,)

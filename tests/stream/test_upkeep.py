@@ -168,3 +168,24 @@ def test_a_condition_holds_each_value_until_the_next(condition, paused):
 def test_what_is_no_condition_is_refused(text):
     with pytest.raises(InputError, match="pause_when: cannot read"):
         parse_condition(text)
+
+
+@pytest.mark.parametrize("night", ["rows", "silence", "ticks"])
+@pytest.mark.parametrize("lasting", [False, True])
+def test_a_long_stop_ends_an_alert_and_only_a_lasting_fault_raises_another(night, lasting):
+    low_flow = np.array([1, 0.7, 1, 1, 1, 1, 1, 1])
+    run = Run(pause_when="speed < 10").feed(pump(2500)).feed(pump(60, seed=1) * low_flow)
+    run.feed(np.zeros((5, 8))).feed(pump(60, seed=2) * low_flow).feed(np.zeros((2, 8)))
+    assert len(run.alerts) == len(run.runner.status().firing) == 1
+    if night == "rows":
+        run.feed(np.zeros((600, 8)), size=7, restart=True)
+    else:
+        run.row += 600
+    if night == "ticks":
+        run.step(Tick(NEW_YEAR + (run.row - 300) * MINUTE))
+    assert night == "silence" or not run.runner.status().firing
+    morning = pump(1000, seed=3) * (low_flow if lasting else 1)
+    assert not run.feed(morning[:2]).runner.status().firing
+    run.feed(morning[2:])
+    assert len({alert.id for alert in run.alerts}) == 1 + lasting
+    assert [alert.channels[0] for alert in run.runner.status().firing] == ["flow"] * lasting

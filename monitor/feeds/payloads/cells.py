@@ -16,6 +16,7 @@ from monitor.feeds.values import (
     is_good,
     parse_value,
     quantity,
+    settle_unit,
     word,
 )
 from monitor.stream.condition import STATES, code
@@ -33,6 +34,7 @@ class Field:
     why_not: str | None
     # If it is named like a quality flag, the match.
     flag: re.Match[str] | None
+    machine: str | None
     kind: int = UNKNOWN
     unit: str = ""
     # Whether `pause_when` compares it with a word.
@@ -45,6 +47,7 @@ class Cells:
     def __init__(self, settings: ReadSettings) -> None:
         self._settings, self._names = settings, Names(settings)
         self._fields: dict[tuple[Origin, str], Field] = {}
+        self._units = {} if settings.units is None else settings.units
 
     def field(self, key: str, origin: Origin) -> Field:
         if (found := self._fields.get((origin, key))) is None:
@@ -52,7 +55,9 @@ class Cells:
                 self._fields.clear()
             name = origin.name if key == UNNAMED else origin.prefix + key
             place, why_not = self._names.place(name), self._names.why_not(name)
-            found = Field(tidy(name), place, why_not, FLAG_NAME.fullmatch(key[-MAX_NAME:]))
+            flag, (stream, channel) = FLAG_NAME.fullmatch(key[-MAX_NAME:]), place or ("", "")
+            found = Field(tidy(name), place, why_not, flag, origin.key or stream)
+            found.unit = self._units.get(channel, "")
             if self._names.is_worded(name):
                 found.worded, found.flag = True, None
             self._fields[origin, key] = found
@@ -101,11 +106,15 @@ class Cells:
             return code(cell)
         text = isinstance(cell, str)
         if text and field.kind != NUMBER:
-            field.unit = (quantity(cell, self._settings.decimal or ".") or (0, ""))[1]
+            _, unit = quantity(cell, self._settings.decimal or ".") or (0, "")
+            if unit:
+                field.unit = settle_unit(self._units, field.machine, field.place[1], unit)
+                field.kind = NUMBER
         value = parse_value(cell, self._settings, unit=field.unit)
         if value is None:
             if field.kind == NUMBER:
-                raise InputError(f"{field.name}: {str(cell)[:40]!r} is not a number")
+                unit = field.unit and f" in {field.unit}"
+                raise InputError(f"{field.name}: {str(cell)[:40]!r} is not a number{unit}")
             if field.kind == STATE:
                 return math.nan
             field.kind, left_out[field.name] = TEXT, "text"

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from monitor.errors import InputError
+from monitor.feeds.names import Names
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.table.header import kind
-from monitor.feeds.values import parse_value, quantity, unit_factor
+from monitor.feeds.values import parse_value, quantity, settle_unit, unit_factor
 from monitor.stream.blank import BLANK
 
 _OTHER = {".": ",", ",": "."}
@@ -118,4 +119,12 @@ class Numbers:
                     f"{name!r} mixes the units {usual} and {others[0]}; "
                     "export plain numbers, or ignore it"
                 )
-            self.units[name] = min(alike, key=len)
+            own, shared = min(alike, key=len), self.settings.units
+            place = Names(self.settings).place(name)
+            unit = settle_unit(shared, *place, own) if place and shared is not None else own
+            if unit_factor(own, unit) is None and units.total() > 1:
+                raise InputError(
+                    f"{name!r} is in {own} here, but in {unit} in the reference or earlier data; "
+                    "export it in the same unit, or ignore it"
+                )
+            self.units[name] = unit
