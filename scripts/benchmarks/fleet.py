@@ -70,9 +70,9 @@ def rows() -> Iterator[Row]:
             yield _load(name, plant)
             yield _scrape(server)
             yield _latency(plant, receiver.bodies)
-            megabytes = psutil.Process(server.process.pid).memory_info().rss / 1e6
-            yield Row("Fleet, memory", f"{megabytes:,.0f} MB", "", "under 2 GB", megabytes < 2000)
+            yield _memory("after that work", server)
             yield _restart("SIGKILL", server)
+            yield _memory("after that restart", server)
             server.process.kill()
 
 
@@ -106,6 +106,11 @@ def _latency(plant: Plant, alerts: list[dict]) -> Row:
     median, tail = map(duration, np.percentile(delays, [50, 99]))
     measured = f"99th percentile {tail}, median {median}"
     return Row(f"Fleet, from a row's arrival to its alert ({len(delays)} alerts)", measured)
+
+
+def _memory(when: str, server: Daemon) -> Row:
+    megabytes = psutil.Process(server.process.pid).memory_info().rss / 1e6
+    return Row(f"Fleet, memory {when}", f"{megabytes:,.0f} MB", "", "under 2 GB", megabytes < 2000)
 
 
 def _restart(after: str, server: Daemon) -> Row:
