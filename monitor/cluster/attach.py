@@ -17,7 +17,8 @@ CONNECT_SECONDS = 5
 
 def attach(address: str) -> None:
     # Given some other words, Ray would start a cluster of its own.
-    if not (parts := re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", address)):
+    parts = re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", address)
+    if not parts or int(parts[2]) > 65535:
         raise InputError(f"--ray takes the HOST:PORT of a Ray cluster's head, not {address!r}")
     try:
         # Ray would keep trying for minutes.
