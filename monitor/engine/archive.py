@@ -37,6 +37,8 @@ class Normal(msgspec.Struct, frozen=True):
     # The unit of each channel whose cells named one, and whether the rows replaced earlier ones.
     units: dict[str, str] = {}
     relearned: bool = False
+    # The `rename` setting that the channels were named under.
+    rename: dict[str, str] = {}
 
 
 class Saved(msgspec.Struct, frozen=True):

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import msgspec
 
 from monitor.errors import InputError, suggest
-from monitor.feeds.names import compile_pattern
+from monitor.feeds.names import Names, compile_pattern
 from monitor.stream.condition import names_read
 
 # Why a key is left out, once it has turned out to be the `machine_key`.
@@ -36,6 +36,13 @@ class ReadSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
 
     def sharing(self, units: dict[str, str]) -> "ReadSettings":
         return msgspec.structs.replace(self, units=units)
+
+    def since(self, earlier: dict[str, str]) -> "ReadSettings":
+        """Also rename the channels that an `earlier` rename has made, and this one does not."""
+        names, kept = Names(self), set(self.rename.values())
+        found = {made: names.map(source) for source, made in earlier.items() if made not in kept}
+        moved = {made: place[1] for made, place in found.items() if place}
+        return msgspec.structs.replace(self, rename=moved | self.rename)
 
     def __post_init__(self) -> None:
         try:

@@ -59,7 +59,8 @@ class Feed(Health):
                 self.options = msgspec.structs.replace(self.options, machine_key=unpack(body))
         units: dict[str, str] = {}
         for (body,) in fleet.store.read(query, f"{self.name}\tunits", ""):
-            units = {block.read.rename.get(name, name): u for name, u in unpack(body).items()}
+            rename = block.read.since(unpack(body)["rename"]).rename
+            units = {rename.get(name, name): unit for name, unit in unpack(body)["units"].items()}
         self._units, self._units_stored = units | references.units, 0
         self.options = self.options.sharing(self._units)
         self.streams: dict[str, Stream] = {}
@@ -156,7 +157,8 @@ class Feed(Health):
         receipt, now = Receipt(), time.time_ns()
         if len(self._units) != self._units_stored:
             units = self._units.copy()  # A thread that decodes may add to it.
-            stored, self._units_stored = (f"{self.name}\tunits", "", pack(units)), len(units)
+            body = pack({"units": units, "rename": self.options.rename})
+            stored, self._units_stored = (f"{self.name}\tunits", "", body), len(units)
             self._fleet.store.write("REPLACE INTO source VALUES (?, ?, ?)", *stored)
         for number, batch in enumerate(batches):
             try:

@@ -78,7 +78,8 @@ class Scorer:
         progress = unpack(checkpoint.progress, Progress)
         reference, news, rows = self._choose(progress, checkpoint.reference)
         unscored = progress.unscored if progress.interval == recipe.settings.interval else None
-        progress = replace(progress, unscored=unscored and narrowed(unscored, recipe.read))
+        read = recipe.read.since(progress.rename)
+        progress = replace(progress, unscored=unscored and narrowed(unscored, read))
         out = self._runner.resume(progress, firing, reference, news is None, rows)
         if progress.rows or progress.version:
             news = news or "refitting from the stored reference"
@@ -95,13 +96,14 @@ class Scorer:
         self._recent.add(out.verdicts)
         if save or out.alerts or out.reference:
             path = recipe.settings.reference.path
-            progress = replace(self._runner.progress(), origin=recipe.origin, file=recipe.file)
-            units = dict(recipe.read.units or {})
+            units, rename = dict(recipe.read.units or {}), recipe.read.rename
+            progress = self._runner.progress()
+            progress = replace(progress, origin=recipe.origin, file=recipe.file, rename=rename)
             checkpoint = Checkpoint(
                 pack(progress),
                 recipe.tag,
                 pack((self._runner.snapshot(), self.recorder)),
-                pack(replace(out.reference, units=units)) if out.reference else None,
+                pack(replace(out.reference, units=units, rename=rename)) if out.reference else None,
                 progress.version,
                 out.why or (f"read from {path}" if path else "learned"),
                 self._recent.take(),
@@ -141,10 +143,11 @@ class Scorer:
 
 def adapted(normal: Normal, recipe: Recipe) -> Normal | None:
     """Bring a stored reference to the present units, names and interval, if that can be done."""
-    units = recipe.read.units or {}
-    pairs = ((normal.units.get(name, ""), units.get(name, "")) for name in normal.channels)
+    read, units = recipe.read.since(normal.rename), recipe.read.units or {}
+    now = (units.get(read.rename.get(name, name), "") for name in normal.channels)
+    pairs = zip((normal.units.get(name, "") for name in normal.channels), now, strict=True)
     normal = replace(normal, values=normal.values * [unit_factor(*pair) or 1 for pair in pairs])
-    rows = narrowed(Block.of(normal), recipe.read)
+    rows = narrowed(Block.of(normal), read)
     normal = replace(normal, channels=rows.channels, values=rows.values, held=rows.held)
     return regridded(normal, recipe.settings)
 

@@ -106,6 +106,8 @@ class Upkeep:
     async def rollback(self, stream: Stream, body: _Rollback) -> str:
         await _obey(stream, Save())
         version = stream.status.version
+        if version == 1 and body.version is None:
+            raise web.HTTPConflict(text=f"{stream.name!r} has no earlier version to go back to")
         target = version - 1 if body.version is None else body.version
         normal, why = await _load(stream, target), f"rolled back to version {target}"
         await _obey(stream, Adopt(normal, version, why, ends_relearning=True))

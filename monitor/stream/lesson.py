@@ -41,7 +41,9 @@ class Lesson(msgspec.Struct):
 
     def prepare(self, settings: StreamSettings, feed: Pile, notices: list[str]) -> None:
         """Become ready. A reference without times may need the feed's first rows for that."""
-        breaks = self.rows.breaks
+        breaks, wanted = self.rows.breaks, settings.reference
+        if not self.rows and (wanted.ranges or wanted.exclude or settings.pause_when):
+            raise InputError("every row is outside its time ranges, excluded or paused")
         if settings.interval and breaks is not None and 2 * breaks.sum() > len(breaks):
             raise InputError(f"an `interval` of {settings.interval} is far too short for this data")
         if settings.needs_interval and self.pace.interval is None:

@@ -24,6 +24,8 @@ class Progress(msgspec.Struct, frozen=True):
     origin: str = ""
     # The same of the file's bytes, however they are read.
     file: str = ""
+    # The `rename` setting that the unscored rows were named under.
+    rename: dict[str, str] = {}
     quiet: Quiet = msgspec.field(default_factory=Quiet)
     relearning: Relearning | None = None
     # An accepted incident, which ends when the fit does.

@@ -37,7 +37,7 @@ from monitor.stream.outputs import Alert, FitRequest, Outputs, Phase, StreamStat
 from monitor.stream.plain import from_plain, to_plain
 from monitor.stream.progress import Progress
 from monitor.stream.quiet import Quiet, watched
-from monitor.stream.reference import Collector, align_all, usable
+from monitor.stream.reference import Collector, align_all, most_rows, usable
 from monitor.stream.settings import StreamSettings
 from monitor.stream.silence import Silence
 from monitor.stream.upkeep import Relearning, extended, with_rows
@@ -295,7 +295,9 @@ class Runner:
             rows = parse_duration(length) // (interval or 1) if isinstance(length, str) else length
             usual = wanted.rows or self.model.report.rows - len(state.accepted or ())
             rows = max(usual if rows is None else rows, MIN_REFERENCE_ROWS)
-            state.relearning = Relearning(rows, scheduled)
+            state.relearning = Relearning(
+                min(rows, most_rows(len(state.watch.channels))), scheduled
+            )
 
     def _take(self, blocks: list[Block], out: Outputs) -> None:
         if blocks := [block for block in blocks if block]:

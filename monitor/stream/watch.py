@@ -45,9 +45,10 @@ class Watch(msgspec.Struct):
     new_channels: tuple[str, ...] = ()
     # Whether the latest row was paused.
     gap: bool = False
-    # When the latest pause began, as `Block.clock` counts, and when shelved alerts are due again.
+    # When the latest pause began, as `Block.clock` counts.
     paused_at: int = 0
-    due: int = 0
+    # The model's row at which shelved alerts fire again. Further pauses do not put that off.
+    due: int | None = None
 
     def score(self, model: "Monitor", block: Block, alerts: Alerts, out: Outputs) -> None:
         if block.channels != self.channels:
@@ -89,7 +90,7 @@ class Watch(msgspec.Struct):
             self._count_outages(breaks[self.gap :], out.notices)
         if self.gap:
             self._outwait(block[:1], alerts, out)  # A stopped machine may have sent nothing.
-            self.due = self.row + patience(model)
+            self.due = self.due or model.rows + patience(model)
             breaks, self.gap = np.r_[True, breaks[1:]], False
         result = model.process(values, held=held, breaks=breaks)
         for event in result.events:
@@ -118,8 +119,9 @@ class Watch(msgspec.Struct):
 
     def _release(self, alerts: Alerts, before: int, block: Block, out: Outputs) -> None:
         """Settle the inherited and shelved alerts that the model has had time to judge."""
-        if alerts.shelved and self.due < before:
-            out.alerts += alerts.reopen(self.due, self._time_of(self.due, block))
+        if self.due and alerts.shelved and (due := self.due + self.offset) < before:
+            out.alerts += alerts.reopen(due, self._time_of(due, block))
+        self.due = self.due if alerts.shelved else None
         for kind, row in list(alerts.inherited.items()):
             if row < before:
                 out.alerts += alerts.resolve(kind, row, self._time_of(row, block))

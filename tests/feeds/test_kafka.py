@@ -87,6 +87,15 @@ def test_a_fault_fires_across_a_restart_of_the_broker(cluster, tmp_path):
         assert [(a["stream"], a["channels"][0]) for a in server.alerts()] == [("p1", "flow")]
         assert server.metric("omega_rejected_total", stream="pumps") == 1
         server.wait_for(lambda: cluster.committed("omega-monitor-pumps") == 302)
+        # Rows without times cannot be told from repeats, so only the offsets keep their count.
+        untimed = [{k: v for k, v in row.items() if k != "time"} for row in pump_rows(0, 30)]
+        send("p3", untimed)
+        server.wait_until("p3", rows=30, backlog=0)
+        server.stop()
+        send("p3", untimed[:7])
+        server.start()
+        server.wait_for(lambda: cluster.committed("omega-monitor-pumps") == 339)
+        server.wait_until("p3", rows=37, backlog=0)
     assert server.process.returncode == 0
 
 

@@ -4,7 +4,7 @@ import json
 import math
 import subprocess
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -139,6 +139,17 @@ def test_a_backfilled_reference_sees_a_fault_across_a_restart_of_prometheus(tmp_
             (alert,) = server.wait_for(lambda: expose(faulty) or server.alerts(kind="anomaly"))
             assert (alert["stream"], alert["channels"][0]) == (instance, "flow")
             assert "query 'typo'" in server.log
+
+            # A restart of the daemon fetches what it has missed, and not the history again.
+            before = server.stream(instance)
+            server.stop()
+            time.sleep(1)
+            server.start()
+            server.wait_for(lambda: server.stream(instance)["rows"] > before["rows"] + 8)
+            after = server.stream(instance)
+            first, last = (datetime.fromisoformat(s["last_time"]) for s in (before, after))
+            assert after["rows"] - before["rows"] == (last - first).total_seconds() * 4
+            assert not server.metric("omega_irregular_total", reason="duplicate")
 
             end = int(time.time())
             found = past(store.url, end - 30, end, preset="node-exporter")

@@ -120,3 +120,17 @@ def test_machines_that_post_one_row_at_a_time_leave_no_unnamed_channels(tmp_path
             f"{pump}.{name}" for pump in ("P1", "P2") for name in ("flow", "power", "speed")
         ]
         assert not found["new_channels"]
+
+
+def test_a_rename_can_be_corrected_and_undone(tmp_path):
+    block = HTTP | {"reference": {"rows": 1000}}
+    with start(tmp_path, pump=block | {"rename": {"power": "pwer"}}) as server:
+        pump = Pump(server)
+        pump.send(600, watts)
+        for name in ("load", "drive", "power"):
+            reload(server, pump=block | {"rename": {"power": name} if name != "power" else {}})
+            assert pump.send(600, kilowatts) == []
+            assert server.stream("pump")["channels"] == ["speed", "flow", name]
+        assert "no earlier version" in act(server, "rollback").body["error"]
+        assert act(server, "relearn", length=10**30).status == 200
+        assert not server.alerts()

@@ -189,3 +189,18 @@ def test_a_long_stop_ends_an_alert_and_only_a_lasting_fault_raises_another(night
     run.feed(morning[2:])
     assert len({alert.id for alert in run.alerts}) == 1 + lasting
     assert [alert.channels[0] for alert in run.runner.status().firing] == ["flow"] * lasting
+
+
+def test_a_fault_that_outlasts_the_night_is_raised_though_each_run_is_short():
+    low_flow = np.array([1, 0.7, 1, 1, 1, 1, 1, 1])
+    run = Run(pause_when="speed < 10").feed(pump(2500)).feed(pump(60, seed=1) * low_flow)
+    run.feed(np.zeros((600, 8)))
+    for part in np.split(pump(1000, seed=2) * low_flow, 50):
+        run.feed(part).feed(np.zeros((3, 8)))
+    assert [alert.kind for alert in run.alerts] == ["anomaly"] * 2
+    assert run.runner.status().firing == (run.alerts[1],)
+
+
+def test_ranges_that_miss_the_data_are_named_as_the_cause():
+    run = Run({"ranges": (("2025-01-01", "2025-02-01"),)}).feed(pump(200))
+    assert "outside its time ranges" in run.runner.failure
