@@ -101,7 +101,7 @@ def _columns(frame: nw.DataFrame[Any], channels: tuple[str, ...]) -> np.ndarray:
 def _array(data: Any) -> np.ndarray:
     try:
         if isinstance(data, np.ma.MaskedArray):
-            data = data.astype(float).filled(np.nan)
+            data = np.ma.filled(data.astype(float), np.nan)
         x = np.ascontiguousarray(data, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"the data must be numbers, with NaN for a missing one: {error}") from None
