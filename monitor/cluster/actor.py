@@ -33,7 +33,9 @@ class Actor:
         node = ray.get_runtime_context().get_node_id()
         return CODE, {"node": node, "host": ray.util.get_node_ip_address(), "pid": os.getpid()}
 
+    @ray.method(concurrency_group="pings")
     def ping(self) -> int:
+        """Answer on a thread of its own, however long the scoring takes."""
         return os.getpid()
 
     def run(self, calls: bytes) -> bytes:

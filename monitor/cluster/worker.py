@@ -5,7 +5,6 @@ import logging
 import pickle
 import time
 from collections import deque
-from itertools import islice
 from typing import Any
 
 import ray
@@ -19,7 +18,15 @@ from monitor.service.workers import WorkerLost
 log = logging.getLogger(__name__)
 # A remote call costs about a millisecond, so it carries the slices of up to this many streams.
 BATCH = 64
+# One call travels while another is scored.
+LANES = 2
 PING_SECONDS, SILENT_SECONDS = 1, 10
+_OPTIONS: dict[str, Any] = {
+    "num_cpus": WORKER_CPUS,
+    "max_restarts": -1,
+    "scheduling_strategy": "SPREAD",
+    "concurrency_groups": {"pings": 1},
+}
 
 
 class Worker:
@@ -31,47 +38,41 @@ class Worker:
         # The scorers that it holds. A token that is not here is fenced off.
         self.tokens: set[int] = set()
         self._place: dict[str, Any] = {}
-        self._jobs: deque[tuple[Call, asyncio.Future[Any] | None, float]] = deque()
+        # The calls not yet sent, and when each unanswered one was made, oldest first.
+        self._jobs: deque[tuple[Call, asyncio.Future[Any]]] = deque()
+        self._unanswered: dict[asyncio.Future[Any], float] = {}
         self._queued = asyncio.Event()
-        # Its second thread answers pings while the first one scores.
-        self._actor: Any = (
-            ray.remote(Actor)
-            .options(
-                num_cpus=WORKER_CPUS,
-                max_restarts=-1,
-                max_concurrency=2,
-                scheduling_strategy="SPREAD",
-            )
-            .remote()
-        )
+        self._actor: Any = ray.remote(**_OPTIONS)(Actor).remote()
         self._task = asyncio.create_task(self._supervise())
 
     def describe(self) -> dict[str, Any]:
-        lag = time.monotonic() - self._jobs[0][2] if self._jobs else 0.0
+        now = time.monotonic()
+        lag = now - next(iter(self._unanswered.values()), now)
         figures = {"up": self.up, "streams": len(self.tokens), "lag_seconds": lag}
         return {"name": self.name} | figures | self._place
 
     async def call(self, token: int, method: str, *args: Any) -> Any:
         if token not in self.tokens:
             raise self._lost()
-        reply = asyncio.get_running_loop().create_future()
-        self._queue((token, method, args), reply)
-        if isinstance(outcome := await reply, Exception):
+        if isinstance(outcome := await self._queue((token, method, args)), Exception):
             raise outcome
         return outcome
 
     def release(self, token: int) -> None:
         if token in self.tokens:
             self.tokens.remove(token)
-            self._queue((token, "leave", ()), None)
+            self._queue((token, "leave", ()))
 
     def close(self) -> None:
         """Ray ends the actor along with this process."""
         self._task.cancel()
 
-    def _queue(self, call: Call, reply: asyncio.Future[Any] | None) -> None:
-        self._jobs.append((call, reply, time.monotonic()))
+    def _queue(self, call: Call) -> asyncio.Future[Any]:
+        reply = asyncio.get_running_loop().create_future()
+        self._jobs.append((call, reply))
+        self._unanswered[reply] = time.monotonic()
         self._queued.set()
+        return reply
 
     def _lost(self) -> WorkerLost:
         return WorkerLost(f"{self.name} was lost")
@@ -85,16 +86,18 @@ class Worker:
             self.up = True
             self._news.set()
             try:
-                # When one fails the other is cancelled, so no late reply is ever read.
+                # When one fails the others are cancelled, so no late reply is ever read.
                 async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._keep_sending())
+                    for _ in range(LANES):
+                        tasks.create_task(self._keep_sending())
                     tasks.create_task(self._keep_pinging())
             except* Exception as errors:
                 log.warning("%s: lost: %s", self.name, last_line(errors.exceptions[0]))
             self.up = False
             self.tokens.clear()
-            while self._jobs:
-                self._settle(self._lost())
+            self._jobs.clear()
+            for reply in list(self._unanswered):
+                self._settle(reply, self._lost())
 
     async def _greet(self) -> None:
         """Wait until Ray has started the actor, with this same code."""
@@ -116,23 +119,23 @@ class Worker:
     async def _keep_sending(self) -> None:
         while await self._queued.wait():
             self._queued.clear()
-            while calls := [job[0] for job in islice(self._jobs, BATCH)]:
-                for outcome in pickle.loads(await self._actor.run.remote(pickle.dumps(calls))):
-                    self._settle(outcome)
+            while size := min(len(self._jobs), BATCH, len(self.tokens) // LANES or 1):
+                calls, replies = zip(*(self._jobs.popleft() for _ in range(size)), strict=True)
+                outcomes = pickle.loads(await self._actor.run.remote(pickle.dumps(calls)))
+                for reply, outcome in zip(replies, outcomes, strict=True):
+                    self._settle(reply, outcome)
 
     async def _keep_pinging(self) -> None:
+        pid = self._place["pid"]
         try:
-            while (
-                await asyncio.wait_for(self._actor.ping.remote(), SILENT_SECONDS)
-                == self._place["pid"]
-            ):
+            while await asyncio.wait_for(self._actor.ping.remote(), SILENT_SECONDS) == pid:
                 await asyncio.sleep(PING_SECONDS)
         except TimeoutError:
             await asyncio.to_thread(ray.kill, self._actor, no_restart=False)
             raise WorkerLost(f"no answer for {SILENT_SECONDS} s") from None
         raise WorkerLost("it has restarted")
 
-    def _settle(self, outcome: Any) -> None:
-        _, reply, _ = self._jobs.popleft()
-        if reply and not reply.cancelled():
+    def _settle(self, reply: asyncio.Future[Any], outcome: Any) -> None:
+        del self._unanswered[reply]
+        if not reply.cancelled():
             reply.set_result(outcome)
