@@ -1,7 +1,7 @@
 """A real daemon under measurement."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,9 @@ from tests.servers import Daemon, command, daemon, request
 
 
 @contextmanager
-def running(data: pl.DataFrame, block: dict, **config: object) -> Iterator[Daemon]:
+def running(
+    data: pl.DataFrame, block: dict, flags: Sequence[str] = (), **config: object
+) -> Iterator[Daemon]:
     """Run one block, `plant`, whose streams start from a model of the first rows of `data`."""
     with TemporaryDirectory() as name:
         folder = Path(name)
@@ -22,7 +24,9 @@ def running(data: pl.DataFrame, block: dict, **config: object) -> Iterator[Daemo
         grid = ["--interval", block["interval"]] if "interval" in block else []
         command("fit", "normal.csv", "-o", "normal.model", *grid, cwd=folder).check_returncode()
         streams = {"plant": block | {"reference": {"model": "normal.model"}}}
-        with daemon(folder, config | {"streams": streams}) as server:
+        server = daemon(folder, config | {"streams": streams})
+        server.argv += flags
+        with server:
             ready(server)
             yield server
 
