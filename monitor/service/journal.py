@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 import time
 from bisect import bisect_right
 from collections import defaultdict
@@ -178,5 +179,7 @@ def forget(log: Log, source: str, key: str) -> None:
 
 
 def _entry(kind: str, document: dict[str, Any]) -> Data:
+    # In an entry of one row, names of its own would outweigh all the rest.
+    document["batch"]["channels"] = tuple(map(sys.intern, document["batch"]["channels"]))
     batch = msgspec.convert(document["batch"], _KINDS[kind])
     return Data(batch, document["arrival"], document["recorded"])
