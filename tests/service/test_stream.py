@@ -14,6 +14,7 @@ from monitor.service.fleet import Fleet
 from monitor.service.references import References
 from monitor.service.store import Store
 from monitor.service.stream import SLICE_WEIGHT
+from monitor.service.workers import WorkerLost
 from monitor.stream.log import Data
 from monitor.stream.rows import Rows
 from monitor.stream.runner import Runner
@@ -100,3 +101,18 @@ def test_a_crashed_runner_fails_its_own_stream_only_and_is_tried_again(monkeypat
     bad, shaky, good = (feed.streams[key].status for key in crashes)
     assert (bad.state, "ZeroDivisionError" in bad.reason) == ("failed", True)
     assert (shaky.state, shaky.rows, good.rows, feed.malformed_count) == ("learning", 100, 100, 0)
+
+
+def test_a_lost_worker_holds_its_source_back_and_no_row_is_rejected(monkeypatch):
+    step, losses = Runner.step, [WorkerLost("gone")] * 3
+
+    def losing(runner, entries):
+        if losses and runner.status().rows >= 20:
+            raise losses.pop()
+        return step(runner, entries)
+
+    monkeypatch.setattr(Runner, "step", losing)
+    monkeypatch.setattr("monitor.service.stream.FIRST_RETRY_SECONDS", 0.2)
+    monkeypatch.setattr("monitor.service.feed.STREAM_BACKLOG", 100)
+    feed = play(Scripted(live=[batch("p7", 10, first) for first in range(0, 150, 10)]), rows=400)
+    assert (feed.streams["p7"].status.rows, feed.malformed_count, losses) == (150, 0, [])
