@@ -1,4 +1,4 @@
-# Streams from Kafka: pip install 'omega-monitor[kafka]'. docs/sources.md explains each setting.
+# Streams from Kafka: pip install '.[kafka]'. docs/sources.md explains each setting.
 state_dir: state
 
 streams:

@@ -28,7 +28,7 @@ def attach(address: str) -> None:
     try:
         import ray
     except ImportError:
-        raise InputError("--ray needs Ray: pip install 'omega-monitor[ray]'") from None
+        raise InputError("--ray needs Ray: in a clone, pip install '.[ray]'") from None
     handler = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)

@@ -42,7 +42,7 @@ class KafkaSource(Source, frozen=True, kw_only=True):
 
     def check(self) -> None:
         if not find_spec("confluent_kafka"):
-            raise InputError("Kafka needs an extra: pip install 'omega-monitor[kafka]'")
+            raise InputError("Kafka needs an extra: in a clone, pip install '.[kafka]'")
         check_login(self.username, self.password, self.tls)
 
     def for_preview(self) -> Source:
