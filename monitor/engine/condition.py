@@ -72,6 +72,11 @@ def fences(x: np.ndarray) -> np.ndarray:
     return np.array([2 * low - high, 2 * high - low])
 
 
+def too_sparse(column: np.ndarray) -> bool:
+    """A channel with so few readings in the reference is not watched."""
+    return bool(np.isfinite(column).sum() < max(10, len(column) // 100))
+
+
 def _is_counter(column: np.ndarray) -> bool:
     """A counter rises again and again, and falls rarely and far, if at all."""
     steps = np.diff(column[~np.isnan(column)])
@@ -84,7 +89,7 @@ def _is_counter(column: np.ndarray) -> bool:
 def _moments(column: np.ndarray) -> tuple[float, float]:
     """Mean and deviation, with the few wildest values reined in. A constant has deviation 0."""
     values = column[~np.isnan(column)]
-    if len(values) < max(10, len(column) // 100):
+    if too_sparse(column):
         return np.nan, 1.0
     values = values.clip(*fences(values))
     low = values.min()

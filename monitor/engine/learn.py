@@ -37,7 +37,7 @@ def learn(
     x, breaks = x[kept], breaks[kept] | (np.diff(kept, prepend=-1) != 1)
     x[np.isinf(x)] = np.nan
     intake, rows = Intake.fit(x, breaks, sensors, window, stride)
-    abnormal = abnormal_stretches(rows.residuals, vouched[kept], max(window // 4, 1))
+    abnormal = abnormal_stretches(rows.residuals, vouched[kept], window // 4)
     # What fills a fifth of the reference is no glitch, but how this plant behaves.
     if 0 < sum(end - start for start, end in abnormal) <= len(x) // 5:
         for start, end in abnormal:
@@ -83,7 +83,7 @@ def _shape(x: np.ndarray, settings: Settings) -> tuple[int, int]:
         )
     # A window's cost grows with the pairs, so wider streams take longer strides.
     strides = 8 if x.shape[1] < 16 else 4 if x.shape[1] <= 64 else 2
-    return int(window), int(settings.stride or max(window // strides, 1))
+    return int(window), int(settings.stride or window // strides)
 
 
 def _amounts(channels: tuple[str, ...], settings: Settings) -> np.ndarray:

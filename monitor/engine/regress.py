@@ -11,7 +11,6 @@ from monitor.engine.rows import folds
 LAGS = 3
 BENDS = (0.04, 0.2, 0.4, 0.6, 0.8, 0.96)
 NOW = 1 + len(BENDS)
-BLOCKS = NOW + LAGS
 # The candidates, plainest first: penalties per row on the values, and on the bends if any.
 PENALTIES = ((1e-4, None), (1e-2, None), (0.3, None), (1e-4, 1e-4), (1e-3, 1e-2))
 # A later candidate must cut a channel's held-out error to this share; chance alone wins a little.

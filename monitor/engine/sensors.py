@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from monitor.engine.compiled import compiled
+from monitor.engine.condition import too_sparse
 from monitor.engine.result import Blame, Event
 from monitor.engine.words import amount, listing
 
@@ -71,7 +72,7 @@ class Sensors:
 def _learn(column: np.ndarray, held: np.ndarray, horizon: float) -> tuple[np.ndarray, ...]:
     """One channel's limits, longest runs, habitual values and range."""
     limits, longest, present = np.full(3, np.inf), np.ones(3), np.isfinite(column)
-    if present.sum() < max(10, len(column) // 100):
+    if too_sparse(column):
         return limits, longest, np.full(3, np.nan), np.full(2, np.nan)
     values, lengths = _runs(column[present])
     fresh = np.add.reduceat(~held[present], lengths.cumsum() - lengths, dtype=int)

@@ -76,9 +76,9 @@ def test_lanczos_finds_the_top_of_the_spectrum_and_drops_the_null(distinct):
 
 def test_one_inverse_gives_each_channel_its_own_ridge_regression():
     m, rng = 3, np.random.default_rng(0)
-    features = np.c_[rng.normal(size=(200, regress.BLOCKS * m)) + 1, np.ones(200)]
+    features = np.c_[rng.normal(size=(200, (regress.NOW + regress.LAGS) * m)) + 1, np.ones(200)]
     weights = regress._solve(features.T @ features, m, (0.01, 0.01))
-    for half, blocks in enumerate((regress.NOW, regress.BLOCKS)):
+    for half, blocks in enumerate((regress.NOW, regress.NOW + regress.LAGS)):
         for j in range(m):
             used = [f for f in range(blocks * m) if f % m != j or f >= regress.NOW * m] + [-1]
             ridge = np.diag([0.01 * 200] * (len(used) - 1) + [0])

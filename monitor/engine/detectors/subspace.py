@@ -85,6 +85,11 @@ class Subspace:
         tame = rows.z.clip(*fences(reference.z[learn]))
         # A channel that has not shown its range may go well beyond what it has shown.
         wander = (2 * (widening(effective_rows(rows.residuals[0])) - 1)) ** 2
+        model = Whitened.fit(tame, learn + rows.past, wander, window, settings)
+        detector = cls(model, window, stride, None, np.full((1, tame.shape[1] + 1), np.nan))
+        if settings.subspace_limit:
+            detector.limit = settings.subspace_limit
+            return detector, np.full(len(rows.age), np.nan)
         turns = np.full((len(rows.ends), 2), np.nan)
         for fold in folds(reference.usable):
             inside = (rows.ends >= fold.start) & (rows.ends < fold.stop)
@@ -95,11 +100,7 @@ class Subspace:
                 fresh[0] = window
                 turns[inside] = _turns(model.cosines(rows.z, rows.ends[inside] + rows.past, fresh))
         turns[~usable_ends(reference)] = np.nan
-        scales, deviates = standardise(turns, floor=0.01, both_sides=False)
-        model = Whitened.fit(tame, learn + rows.past, wander, window, settings)
-        detector = cls(model, window, stride, scales, np.full((1, tame.shape[1] + 1), np.nan))
-        if settings.subspace_limit:
-            detector.scales, detector.limit = None, settings.subspace_limit
+        detector.scales, deviates = standardise(turns, floor=0.01, both_sides=False)
         return detector, per_row(reference, deviates.max(axis=1))
 
     def judge(self, rows: Rows, out: np.ndarray) -> None:
