@@ -5,6 +5,7 @@ matrices. A large one is never held: a single column's is factored down to round
 in time linear in n, and any other is computed strip by strip.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -14,10 +15,11 @@ from numpy.typing import ArrayLike
 from scipy.special import gammaincc, gammainccinv
 
 from monitor.errors import InputError, suggest
+from monitor.stats.distances import Distances, Strip, cells_before
 from monitor.stats.inputs import as_rows, check_count, check_positive
-from monitor.stats.kernel import blocks, median_gamma
+from monitor.stats.kernel import gamma_between, median_gamma
 from monitor.stats.line import kernel_factor, squared_factor
-from monitor.stats.triangle import add_to_totals, centred_sums, squared_distances
+from monitor.stats.triangle import add_to_totals, centred_sums, to_kernel
 
 NULLS = ("gamma", "permutation", "shift")
 # The variance of the gamma null has the factor (n − 4)(n − 5).
@@ -26,9 +28,9 @@ ROUNDING = 1e-13
 # Four factors are held at once; this keeps them under 640 MB together.
 FACTOR_CELLS = 20_000_000
 # Up to here, holding both matrices is quicker than factoring them for a single use.
-FEW_ROWS = 500
-# Some rows, and their strips of K and of L.
-_Strips = tuple[slice, np.ndarray, np.ndarray]
+FEW_ROWS = 1000
+# Up to here, half of each matrix is held (32 MB together), and not computed for each pass.
+HELD_ROWS = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,13 +85,13 @@ def hsic_test(
         raise InputError(f"unknown null {null!r}; {suggest(str(null), NULLS)}")
     check_positive(alpha, "alpha", below=1)
     check_count(n_resamples, "n_resamples")
-    if (u == u[0]).all() or (v == v[0]).all():
+    spans = _span(u), _span(v)
+    if not all(spans):
         return HSICResult(0.0, 0.0, 1.0, False, 0.0)
 
     n = len(u)
-    u, v = in_bandwidths(u), in_bandwidths(v)
     factored = _Factored.attempt(u, v) if n > FEW_ROWS or null != "gamma" else None
-    kernels = factored or _Blocked(u, v)
+    kernels = factored or _Blocked(_within_one(u, spans[0]), _within_one(v, spans[1]))
     sums = kernels.sums()
     statistic = sums.product / n
     if null == "gamma":
@@ -103,10 +105,18 @@ def hsic_test(
 
 def in_bandwidths(x: np.ndarray) -> np.ndarray:
     """Shift and scale x, shape (n, d) and not constant, so that its median heuristic is γ = 1."""
-    # A power of two keeps squares in range without rounding, which could make or break ties.
-    x = np.ldexp(x, -np.frexp(np.ptp(x, axis=0).max())[1])
+    x = _within_one(x, _span(x))
     middle = np.partition(x, len(x) // 2, axis=0)[len(x) // 2]
     return (x - middle) * np.sqrt(median_gamma(x))
+
+
+def _span(x: np.ndarray) -> float:
+    return float(np.abs(x - x[0]).max())
+
+
+def _within_one(x: np.ndarray, span: float) -> np.ndarray:
+    # A power of two keeps squares in range without rounding, which could make or break ties.
+    return np.ldexp(x, -math.frexp(span)[1])
 
 
 def _gamma_null(sums: _Sums, alpha: float) -> tuple[float, float]:
@@ -154,8 +164,8 @@ class _Factored:
             return None
         max_rank = min(len(x) + 1, 500, max(100, FACTOR_CELLS // len(x)))
         roots, squares = [], []
-        for column in (x.ravel(), y.ravel()):
-            root = kernel_factor(column, 1.0, ROUNDING, max_rank)
+        for column in (x, y):
+            root = kernel_factor(in_bandwidths(column).ravel(), 1.0, ROUNDING, max_rank)
             root -= root.mean(1, keepdims=True)
             if len(root) == max_rank:
                 return None
@@ -179,38 +189,53 @@ class _Factored:
         )
 
 
+class _Gram:
+    """One side's K, and the `offsets` a for which Kc[i, j] = K[i, j] − a[i] − a[j]."""
+
+    def __init__(self, x: np.ndarray, room: np.ndarray | None) -> None:
+        self._x, self._distances, n = x, Distances(x, room), len(x)
+        single = x.shape[1] == 1
+        self._gamma = median_gamma(x) if single else gamma_between(*self._distances.middle())
+        self._held, totals = [], np.ones(n)
+        for start, stop, strip in self._kernel(self._distances):
+            add_to_totals(strip, start, stop, totals)
+            if room is not None:
+                self._held.append((start, stop, strip))
+        self.offsets = (totals - totals.sum() / (2 * n)) / n
+
+    def strips(self, order: np.ndarray | None = None) -> Iterable[Strip]:
+        if order is None:
+            return self._held or self._kernel(self._distances)
+        return self._kernel(Distances(self._x[order]))
+
+    def _kernel(self, distances: Distances) -> Iterator[Strip]:
+        for start, stop, strip in distances:
+            to_kernel(strip, self._gamma)
+            yield start, stop, strip
+
+
 class _Blocked:
-    """Kc[i, j] = K[i, j] − a[i] − a[j], and Lc likewise with b, strip by strip."""
+    """Kc and Lc, strip by strip."""
 
     def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
-        self.x, self.y = x, y
-        self.held = list(self._strips(y)) if len(x) <= FEW_ROWS else None
-        totals = np.ones((2, len(x)))
-        for rows, *strips in self.held or self._strips(y):
-            for strip, total in zip(strips, totals, strict=True):
-                add_to_totals(strip, rows.start, rows.stop, total)
-        self.a, self.b = (totals - totals.sum(1, keepdims=True) / (2 * len(x))) / len(x)
-
-    def _strips(self, y: np.ndarray) -> Iterator[_Strips]:
-        sides = [np.ascontiguousarray(side.T) for side in (self.x, y)]
-        for rows in blocks(len(y), len(y)):
-            first, second = (squared_distances(side, rows.start, rows.stop, -1.0) for side in sides)
-            yield rows, np.exp(first, out=first), np.exp(second, out=second)
-
-    def _sums(self, strips: Iterable[_Strips], b: np.ndarray) -> _Sums:
-        diagonals = 1 - 2 * np.array([self.a, b])
-        both = diagonals[0] * diagonals[1]
-        totals = np.array([both.sum(), both @ both, *np.vecdot(diagonals, diagonals)])
-        for rows, first, second in strips:
-            totals += 2 * centred_sums(first, second, rows.start, rows.stop, self.a, b)
-        return _Sums(max(0.0, float(totals[0])), float(totals[1]), totals[2:], diagonals)
+        # The allocator keeps one block for the next call, but would hand two back to the system.
+        rooms = np.empty((2, cells_before(len(x)))) if len(x) <= HELD_ROWS else (None, None)
+        self.first, self.second = _Gram(x, rooms[0]), _Gram(y, rooms[1])
 
     def product(self, order: np.ndarray) -> float:
         """Return ΣP with the rows of y taken in this order."""
-        return self._sums(self._strips(self.y[order]), self.b[order]).product
+        return self.sums(order).product
 
-    def sums(self) -> _Sums:
-        return self._sums(self.held or self._strips(self.y), self.b)
+    def sums(self, order: np.ndarray | None = None) -> _Sums:
+        a, b = self.first.offsets, self.second.offsets
+        b = b if order is None else b[order]
+        diagonals = 1 - 2 * np.array([a, b])
+        both = diagonals[0] * diagonals[1]
+        totals = np.array([both.sum(), both @ both, *np.vecdot(diagonals, diagonals)])
+        strips = zip(self.first.strips(), self.second.strips(order), strict=True)
+        for (start, stop, first), (_, _, second) in strips:
+            totals += 2 * centred_sums(first, second, start, stop, a, b)
+        return _Sums(max(0.0, float(totals[0])), float(totals[1]), totals[2:], diagonals)
 
 
 def _squared_norm(matrix: np.ndarray) -> float:

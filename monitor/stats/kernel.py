@@ -108,62 +108,15 @@ def median_gamma(x: np.ndarray) -> float:
     """
     if (x == x[0]).all():
         return 1.0
+    # Numba is slow to import.
+    from monitor.stats.distances import Distances
+    from monitor.stats.line import middle_gaps
+
     if x.shape[1] == 1:
-        from monitor.stats.line import middle_gaps  # Numba is slow to import.
-
-        middle = np.square(middle_gaps(np.sort(x[:, 0])))
-    else:
-        middle = _middle_distances(x)
-    return 1 / max(float(middle[0] + middle[1]) / 2, 1e-300)
+        return gamma_between(*np.square(middle_gaps(np.sort(x[:, 0]))))
+    return gamma_between(*Distances(x).middle())
 
 
-def _middle_distances(x: np.ndarray) -> np.ndarray:
-    """Bracket the median by a sample of pairs, then sort only the distances in the bracket."""
-    n = len(x)
-    if n * n <= BLOCK_CELLS:
-        (squares,) = _squared_distances(x)
-        middle = len(squares) - np.count_nonzero(squares > 0) / 2
-        at = min(int(middle), len(squares) - 1)
-        squares.partition(at)
-        return np.array([squares[:at].max() if at == middle else squares[at], squares[at]])
-    rng = np.random.default_rng(0)
-    first, second = rng.integers(n, size=(2, 40 * n))
-    sample = np.zeros(len(first))
-    for column in x.T:
-        sample += (column[first] - column[second]) ** 2
-    sample = np.concatenate([[0], np.sort(sample[sample > 0]), [np.inf]])
-    reach = 2 * int(np.sqrt(len(sample)))  # Four standard errors of the median's rank.
-    while True:
-        ends = np.clip(len(sample) // 2 + np.array([-reach, reach]), 0, len(sample) - 1)
-        total, below, values, counts = _distances_between(x, *sample[ends])
-        ranks = np.array([(total - 1) // 2, total // 2]) - below
-        if not total:  # The differences are so small that their squares underflow.
-            return np.zeros(2)
-        if ranks[0] >= 0 and ranks[1] < counts.sum():
-            order = np.argsort(values)
-            return values[order[np.searchsorted(np.cumsum(counts[order]), ranks, side="right")]]
-        reach *= 4
-
-
-def _distances_between(
-    x: np.ndarray, low: float, high: float
-) -> tuple[int, int, np.ndarray, np.ndarray]:
-    """Count positive squared distances, and those below `low`; tally those up to `high`."""
-    total = below = 0
-    tallies = []
-    low = max(low, np.finfo(float).smallest_subnormal)
-    for squares in _squared_distances(x):
-        zeros = int(np.count_nonzero(squares == 0))
-        reached = squares >= low
-        total += squares.size - zeros
-        below += squares.size - zeros - int(np.count_nonzero(reached))
-        tallies.append(np.unique(squares[reached & (squares <= high)], return_counts=True))
-    values, counts = map(np.concatenate, zip(*tallies, strict=True))
-    return total, below, values, counts
-
-
-def _squared_distances(x: np.ndarray) -> Iterator[np.ndarray]:
-    from monitor.stats.triangle import squared_distances  # Numba is slow to import.
-
-    columns = np.ascontiguousarray(x.T)
-    return (squared_distances(columns, r.start, r.stop, 1.0) for r in blocks(len(x), len(x)))
+def gamma_between(lower: float, upper: float) -> float:
+    """Return γ from the two middle squared distances."""
+    return 1 / max(float(lower + upper) / 2, 1e-300)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 from causallearn.search.FCMBased.lingam.hsic import hsic_test_gamma
@@ -20,7 +21,7 @@ monitor.hsic_test(*numpy.random.default_rng(0).normal(size=(2, 100_000)))
 
 
 def rows() -> Iterator[Row]:
-    for n, columns in ((256, 1), (1000, 1), (5000, 1), (256, 3), (5000, 3)):
+    for columns, n in product((1, 3, 10), (256, 1000, 5000)):
         yield _hsic(n, columns)
     used = python(LARGE)
     measured = f"{used.megabytes:.0f} MB, {duration(used.seconds)} with imports"

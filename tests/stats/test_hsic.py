@@ -35,6 +35,8 @@ def test_published_pvalues(x, y, known):
 SAMPLES = {
     "shortest": lambda rng: rng.normal(size=(2, 6)),
     "columns": lambda rng: (rng.normal(size=(500, 3)), rng.normal(size=(500, 2))),
+    "many columns": lambda rng: (rng.standard_cauchy(size=(300, 10)), rng.normal(size=(300, 5))),
+    "one and many": lambda rng: (rng.normal(size=400), rng.integers(3, size=(400, 4)) * 1.0),
     "heavy": lambda rng: rng.standard_cauchy(size=(2, 600)),
     "of full rank": lambda rng: np.exp(rng.normal(0, 30, size=(2, 300))),
     "binary": lambda rng: rng.integers(2, size=(2, 200)) * 1.0,
@@ -48,6 +50,7 @@ SAMPLES = {
 @pytest.mark.parametrize("few_rows", [0, 1000])
 def test_it_matches_its_twin_with_alpha_at_five_percent(kind, few_rows, monkeypatch):
     monkeypatch.setattr("monitor.stats.hsic.FEW_ROWS", few_rows)
+    monkeypatch.setattr("monitor.stats.hsic.HELD_ROWS", few_rows)
     x, y = SAMPLES[kind](np.random.default_rng(0))
     result = hsic_test(x, y)
     found = result.statistic, result.threshold, result.pvalue

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from monitor.stats import kernel
+from monitor.stats import distances, kernel, triangle
 from tests import naive
 
 SAMPLES = {
@@ -14,13 +14,29 @@ SAMPLES = {
 
 
 @pytest.mark.parametrize("kind", SAMPLES)
-@pytest.mark.parametrize("columns", [1, 3])
+@pytest.mark.parametrize("columns", [1, 3, 9])
 def test_the_median_is_exact(kind, columns):
     rng = np.random.default_rng(0)
     for n in [*range(2, 30), 501, 700]:
         x = SAMPLES[kind](rng, (n, columns))
         expected = naive.median_gamma(x) if np.ptp(x, axis=0).any() else 1
         assert kernel.median_gamma(x) == pytest.approx(expected, rel=1e-14)
+
+
+@pytest.mark.parametrize("factor", [0.01, 100])
+def test_a_misleading_sample_does_not_change_the_median(factor, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    sample = distances.sample_distances
+    monkeypatch.setattr(distances, "sample_distances", lambda *args: factor * sample(*args))
+    assert kernel.median_gamma(x) == pytest.approx(naive.median_gamma(x), rel=1e-14)
+
+
+def test_the_vectorised_kernel_matches_exp():
+    squares = np.concatenate([[0, 1e-300, 1e300], np.geomspace(1e-18, 1e4, 100_000)])
+    values = squares.copy()
+    triangle.to_kernel(values, 0.7)
+    np.testing.assert_allclose(values, np.exp(-0.7 * squares), rtol=0, atol=1e-15)
+    assert values[0] == 1
 
 
 @pytest.mark.parametrize("kind", SAMPLES)
