@@ -3,16 +3,18 @@
 import argparse
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from monitor.cli.options import overridden
-from monitor.cli.past import Past
 from monitor.errors import InputError, suggest
-from monitor.feeds.prometheus import PrometheusSource
 from monitor.feeds.reading import ReadSettings
 from monitor.service.config import Block, load
 from monitor.stream.settings import ReferenceSettings, StreamSettings
+
+if TYPE_CHECKING:
+    from monitor.cli.past import Past
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +25,7 @@ class Plan:
     read: ReadSettings
     read_reference: ReadSettings
     # What to scan instead of a file. `file` is then the server's address.
-    past: Past | None = None
+    past: "Past | None" = None
     # The column that names the machine: the user's, and the one that the live source splits by.
     split: str | None = None
     source_split: str | None = None
@@ -42,11 +44,10 @@ class Plan:
 
 
 def make_plan(args: argparse.Namespace) -> Plan:
-    reference, past = _reference(args), None
+    reference = _reference(args)
     block = _block(args.config, args.stream) if args.config else None
-    if block and isinstance(block.source, PrometheusSource) and not args.file:
-        past = Past(block.source, overridden(block.read, args), args.start, args.end)
-    elif args.start or args.end:
+    past = _past(block, args) if block and not args.file else None
+    if not past and (args.start or args.end):
         raise InputError("--from and --to are for a configured Prometheus stream, without FILE")
     if past and args.split:
         raise InputError("--split names a column of a FILE; a source has its own `split` setting")
@@ -87,6 +88,15 @@ def make_plan(args: argparse.Namespace) -> Plan:
         args.split,
         block.source.split_label if block else None,
     )
+
+
+def _past(block: Block, args: argparse.Namespace) -> "Past | None":
+    from monitor.cli.past import Past
+    from monitor.feeds.prometheus import PrometheusSource
+
+    if not isinstance(block.source, PrometheusSource):
+        return None
+    return Past(block.source, overridden(block.read, args), args.start, args.end)
 
 
 def _reference(args: argparse.Namespace) -> ReferenceSettings | None:

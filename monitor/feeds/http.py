@@ -1,7 +1,5 @@
 """The source that senders post to."""
 
-import asyncio
-
 from monitor.feeds.source import Intake, Source
 
 
@@ -15,6 +13,8 @@ class HttpSource(Source, frozen=True, kw_only=True):
         return self.split
 
     async def run(self, intake: Intake) -> None:
+        import asyncio
+
         # The daemon's own server takes the requests.
         intake.up()
         await asyncio.Event().wait()

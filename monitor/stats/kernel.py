@@ -6,7 +6,6 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.linalg.blas import dsymv, dsyr2
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
-from scipy.spatial.distance import cdist
 
 from monitor.errors import InputError
 
@@ -37,6 +36,8 @@ def gram(x: np.ndarray, y: np.ndarray, gamma: float) -> np.ndarray:
         uu, vv = np.einsum("ij,ij->i", u, u), np.einsum("ij,ij->i", v, v)
     # Expanding the square makes it one matrix product, but loses digits for far-off points.
     if max(uu.max(initial=0), vv.max()) > 1e3:
+        from scipy.spatial.distance import cdist  # Slow to import, and seldom needed.
+
         return np.exp(-gamma * cdist(x, y, "sqeuclidean"))
     left = np.column_stack([2 * u, -uu, -np.ones(len(u))])
     exponent = left @ np.column_stack([v, np.ones(len(v)), vv]).T
