@@ -23,6 +23,7 @@ TIME_NAME = re.compile(
     re.IGNORECASE,
 )
 _UNIT = re.compile(r"[\[(].*|.*[°%/].*|[kmMh]?(V|A|W|Wh|Pa|bar|Hz|m|s|g|K|C|N)|rpm|psi|unit.?|-")
+_DIGITS = re.compile(r"-?[0-9]{1,20}(\.[0-9]*)?")
 _PLAIN = ReadSettings()
 
 
@@ -38,6 +39,8 @@ class Header:
 @lru_cache(maxsize=16_384)
 def kind(cell: str) -> str:
     """Class a cell as "empty", "missing", "number", "time" or "text"."""
+    if _DIGITS.fullmatch(cell):
+        return "number"
     if not cell.strip():
         return "empty"
     if (value := parse_value(cell, _PLAIN)) is not None:

@@ -35,8 +35,11 @@ _RANGE_US = (-2_208_988_800 * 10**6, 7_289_654_400 * 10**6)  # The years 1900 to
 
 def time_kind(column: pl.Series) -> str | None:
     """Say how a column spells time, if it does: "stamp", "clock", "epoch" or "days"."""
-    cells = [cell for cell in distinct(column, 20) if kind(cell) != "missing"]
     named = bool(TIME_NAME.fullmatch(column.name))
+    hinted = named or re.search(r"time|date|^c0$", column.name, re.IGNORECASE)
+    if not hinted and column.dtype.is_numeric():
+        return None
+    cells = [cell for cell in distinct(column, 20) if kind(cell) != "missing"]
 
     def mostly(hits: list[bool]) -> bool:
         return bool(hits) and 2 * sum(hits) >= len(hits)
@@ -45,7 +48,6 @@ def time_kind(column: pl.Series) -> str | None:
         return "clock"
     if mostly([kind(cell) == "time" or (named and is_stamp(cell)) for cell in cells]):
         return "stamp"
-    hinted = named or re.search(r"time|date|^c0$", column.name, re.IGNORECASE)
     if not hinted or not len(values := _floats(column).drop_nulls().drop_nans().to_numpy()):
         return None
     middle, steps = np.median(values), np.diff(values)
@@ -147,7 +149,14 @@ class Stamps:
         stamp = parse_stamp(example, self._clock.day_first) if form else None
         if not (form and stamp):
             return False, pl.Series(dtype=pl.Int64).extend_constant(None, len(column))
-        parsed = column.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+        # Polars is several times faster if it is told how many digits a fraction has.
+        # It then takes any two characters for a short year, so those go the slow way.
+        digits = re.search(r":\d\d\.(\d{6}|\d{3})\b", example)
+        fixed = form.replace("%.f", f".%{len(digits[1])}f" if digits else "")
+        for each in dict.fromkeys((fixed, form) if "%Y" in form else (form,)):
+            parsed = column.str.to_datetime(each, time_unit="us", strict=False, cache=False)
+            if parsed.null_count() == column.null_count():
+                break
         return stamp.offset is None, _nanoseconds(parsed)
 
     def _localize(self, walls: pl.Series, names: pl.Series | None) -> np.ndarray:

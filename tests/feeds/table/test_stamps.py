@@ -121,3 +121,16 @@ def test_channels_with_their_own_times_are_not_forced_into_rows(tmp_path):
     assert table(tmp_path, text.format(T, T)) == {"time": [0], "a": [1], "b": [2]}
     with pytest.raises(InputError, match="each channel has its own times"):
         table(tmp_path, text.format(T, T + 600))
+
+
+@pytest.mark.parametrize("first", ["", ".000", ".000000"])
+def test_fractions_may_differ_in_length_from_the_first(tmp_path, first):
+    ends = [f"00{first}", "01.250", "02", "03.5", "04.000125"]
+    cells = [f"2027-01-05 08:00:{end}" for end in ends]
+    assert times(tmp_path, cells) == [0, 1.25, 2, 3.5, 4.000125]
+
+
+def test_a_damaged_short_year_is_not_guessed(tmp_path):
+    text = "time;a\n05.01.27 08:00:00;1\n05.01.2+ 08:00:01;2\n05.01.27 08:00:02;3\n"
+    streams, summary = understand(tmp_path, text)
+    assert (streams[""]["time"], summary.rejected) == ([0, 2], 1)
