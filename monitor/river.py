@@ -1,7 +1,9 @@
 """River estimators over the engine: an anomaly detector and a drift detector."""
 
 from collections.abc import Hashable, Mapping
-from math import isnan, nan
+from math import hypot, isnan, nan
+from operator import itemgetter
+from struct import pack_into
 from typing import Any
 from zlib import crc32
 
@@ -9,7 +11,7 @@ import numpy as np
 from river import base
 
 from monitor.engine.monitor import Monitor
-from monitor.engine.result import Event, Result
+from monitor.engine.result import Event
 from monitor.engine.settings import MIN_REFERENCE_ROWS, Settings
 from monitor.errors import InputError
 from monitor.stats.inputs import LARGEST, check_count
@@ -48,7 +50,8 @@ class _Estimator(base.Estimator):
         self._features = sorted(set().union(*rows), key=str)
         if not self._features:
             raise InputError(f"none of the last {len(rows)} rows holds a number")
-        reference = np.array([self._row(row) for row in rows])
+        self._pick, self._layout = itemgetter(*self._features), f"{len(self._features)}d"
+        reference = np.vstack([self._row(row) for row in rows])
         if not (np.nanmax(reference, axis=0) > np.nanmin(reference, axis=0)).any():
             return None  # A machine at rest shows nothing of its normal running: wait for it.
         names = [str(name) for name in self._features]
@@ -56,12 +59,17 @@ class _Estimator(base.Estimator):
         return reference
 
     def _row(self, x: Features) -> np.ndarray:
-        return np.array([_number(x.get(name)) for name in self._features])
-
-    def _process(self, monitor: Monitor, row: np.ndarray) -> Result:
-        result = monitor.process(row[None])
-        self.events = result.events
-        return result
+        """Return (1, M) numbers. Most rows need no cleaning."""
+        try:
+            # Another kind of mapping might make up what it lacks.
+            clean = type(x) is dict and hypot(*(values := self._pick(x))) <= LARGEST
+        except (KeyError, TypeError, ValueError, OverflowError):
+            clean = False
+        if not clean:
+            values = [_number(x.get(name)) for name in self._features]
+        row: Any = np.empty((1, len(values)))
+        pack_into(self._layout, row, 0, *values)
+        return row
 
 
 def _number(value: Any) -> float:
@@ -96,9 +104,9 @@ class AnomalyDetector(_Estimator, base.AnomalyDetector):
     def learn_one(self, x: Features) -> None:
         if self.monitor is not None:
             row = self._row(x)
-            count = self.monitor.rows
-            score = self._process(self.monitor, row).score[0]
-            self._valve.admit(self._valve.report(score, row, count))
+            result = self.monitor.process(row)
+            self.events = result.events
+            self._valve.admit(result.score.item(), row, result.first_row)
         elif (reference := self._collect(x)) is not None:
             self._valve = _Valve(reference)
 
@@ -133,14 +141,15 @@ class _Valve:
 
     def report(self, score: float, row: np.ndarray, count: int) -> float:
         """Return what River sees of the engine's score for its row number `count`."""
+        if score <= self.ceiling:
+            return score
         if isnan(score):
             return 0.0
-        if score <= self.ceiling or crc32(row.tobytes(), count) % self.PROBE == 0:
-            return float(score)
-        return self.ceiling if self._ordinary(row) else float(score)
+        exempt = crc32(row.tobytes(), count) % self.PROBE == 0
+        return self.ceiling if not exempt and self._ordinary(row[0]) else score
 
-    def admit(self, reported: float) -> None:
-        self.ceiling = max(reported, self.DECAY * self.ceiling)
+    def admit(self, score: float, row: np.ndarray, count: int) -> None:
+        self.ceiling = max(self.report(score, row, count), self.DECAY * self.ceiling)
 
     def _ordinary(self, row: np.ndarray) -> bool:
         """Judge a row by Hotelling's T² on the channels that it has."""
@@ -165,5 +174,5 @@ class DriftDetector(_Estimator, base.DriftDetector):
         if self.monitor is None:
             self._collect(features)
         else:
-            events = self._process(self.monitor, self._row(features)).events
+            self.events = events = self.monitor.process(self._row(features)).events
             self._drift_detected = any(e.kind == "anomaly" and e.state == "firing" for e in events)

@@ -16,6 +16,7 @@ from typing import ClassVar
 import numpy as np
 
 from monitor.engine.compiled import compiled
+from monitor.engine.parts import Bool1, Float1, Float2, Int1, Part
 
 KINDS = ("anomaly", "sensor")
 STATES = ("quiet", "pending", "firing")
@@ -41,35 +42,24 @@ def _fresh_counters() -> np.ndarray:
     return counters
 
 
-@dataclass
-class Alerts:
+@dataclass(frozen=True)
+class Alerts(Part):
     """The two alerts of one stream."""
 
-    CARRIED: ClassVar = ("counters", "explained")
+    CARRIED: ClassVar = ("evidence", "score", "counters", "explained")
 
     for_rows: int
     # How long a row stays in the windows' evidence.
     reach: int
-    counters: np.ndarray = field(default_factory=_fresh_counters)
+    # (detectors,): each one's limit, and whether it judges windows.
+    limits: Float1
+    windowed: Bool1
+    # As of the latest row: the evidence (detectors, M + 1) and the verdict.
+    evidence: Float2
+    score: Float1 = field(default_factory=lambda: np.full(1, np.nan))
+    counters: Float2 = field(default_factory=_fresh_counters)
     # Rows for which the windows still hold an incident that single rows showed first.
-    explained: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
-
-    def update(
-        self,
-        evidence: np.ndarray,
-        limits: np.ndarray,
-        windowed: np.ndarray,
-        trouble: np.ndarray,
-        levels: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return scores, alarms, and each change as (row, kind, fired).
-
-        `evidence` (detectors, n, M + 1) is blanked where it was not counted.
-        """
-        return _update(
-            evidence, limits, windowed, trouble, levels,
-            self.for_rows, self.reach, self.counters, self.explained,
-        )  # fmt: skip
+    explained: Int1 = field(default_factory=lambda: np.zeros(1, np.int64))
 
 
 @compiled
@@ -110,19 +100,20 @@ def _graded(verdict: float, levels: np.ndarray) -> float:
 
 
 @compiled
-def _update(
+def update(
+    alerts: Alerts,
     evidence: np.ndarray,
-    limits: np.ndarray,
-    windowed: np.ndarray,
     trouble: np.ndarray,
     levels: np.ndarray,
-    for_rows: int,
-    reach: int,
-    counters: np.ndarray,
-    explained: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    n = len(trouble)
-    scores, alarms = np.empty(n), np.empty(n, np.bool_)
+    scores: np.ndarray,
+    alarms: np.ndarray,
+) -> np.ndarray:
+    """Fill `scores` and `alarms`, and return each change as (row, kind, fired).
+
+    `evidence` (detectors, n, M + 1) is blanked where it was not counted.
+    """
+    limits, windowed, for_rows = alerts.limits, alerts.windowed, alerts.for_rows
+    counters, explained, n = alerts.counters, alerts.explained, len(trouble)
     changes, count = np.empty((2 * n, 3), np.int64), 0
     for t in range(n):
         of_rows = of_windows = np.nan
@@ -135,7 +126,7 @@ def _update(
                 of_windows = np.fmax(of_windows, evidence[d, t, -1] / limits[d])
         # Single rows also show when such an incident ends; a window would drag it out.
         first = of_rows >= 1 and not of_windows >= 1
-        explained[0] = reach if first else max(explained[0] - 1, 0)
+        explained[0] = alerts.reach if first else max(explained[0] - 1, 0)
         anomaly, sensor = np.fmax(of_rows, of_windows), 0.0
         for j in range(trouble.shape[1]):
             sensor = max(sensor, abs(trouble[t, j]))
@@ -149,4 +140,8 @@ def _update(
                 count += 1
         scores[t] = _graded(np.fmax(anomaly, 1.0) if sensor >= 1 else anomaly, levels[t])
         alarms[t] = counters[0, STATE] == FIRING or counters[1, STATE] == FIRING
-    return scores, alarms, changes[:count]
+    for d in range(len(limits)):
+        for j in range(evidence.shape[2]):
+            alerts.evidence[d, j] = evidence[d, n - 1, j]
+    alerts.score[0] = scores[n - 1]
+    return changes[:count]

@@ -8,6 +8,7 @@ import numpy as np
 from monitor.engine.calibrate import effective_rows, standardise, widening
 from monitor.engine.compiled import compiled
 from monitor.engine.normal import SHRINK, fit_table, normal_scores
+from monitor.engine.parts import Float1, Float2, Float3, Part
 
 SPANS = (1, 3, 8, 32)
 # A reference must hold this many spans of a chart to show how far that chart strays.
@@ -18,8 +19,8 @@ USUAL_SIZE, SIZE_SPREAD = 0.7979, 0.6028
 CAP = 1.05
 
 
-@dataclass
-class Charts:
+@dataclass(frozen=True)
+class Charts(Part):
     """K charts on each of M residuals, and for each of the K a joint one over all of them.
 
     A chart is an exponential mean of the normal scores, or of their sizes. The joint one is the
@@ -28,11 +29,11 @@ class Charts:
 
     CARRIED: ClassVar = ("means", "beyond")
 
-    table: np.ndarray  # of normal scores
-    kinds: np.ndarray  # (K, 2): each chart's rate, and 1 if it charts sizes
-    scales: np.ndarray  # (K, 3, M + 1): centre, and factors for a rise and a fall
-    means: np.ndarray  # (K, M)
-    beyond: np.ndarray  # (M,)
+    table: Float2  # of normal scores
+    kinds: Float2  # (K, 2): each chart's rate, and 1 if it charts sizes
+    scales: Float3  # (K, 3, M + 1): centre, and factors for a rise and a fall
+    means: Float2  # (K, M)
+    beyond: Float1  # (M,)
 
     @classmethod
     def fit(
@@ -55,10 +56,6 @@ class Charts:
         # A residual that wandered only a few times will wander farther than it has so far.
         table[:, SHRINK] = 1 / widening(effective_rows(normal))
         return cls(table, kinds, scales, np.zeros((len(kinds), m)), np.zeros(m)), evidence
-
-    def judge(self, residuals: np.ndarray, limit: float, out: np.ndarray) -> None:
-        """Write each channel's largest deviate to `out`, and the largest of all to its end."""
-        _judge(residuals, self.table, self.kinds, self.scales, limit, self.means, self.beyond, out)
 
 
 def _kinds(spans: tuple[int, ...], size_spans: tuple[int, ...], longest: float) -> np.ndarray:
@@ -84,17 +81,10 @@ def _smooth(scores: np.ndarray, rate: float, of_sizes: float) -> np.ndarray:
 
 
 @compiled
-def _judge(
-    residuals: np.ndarray,
-    table: np.ndarray,
-    kinds: np.ndarray,
-    scales: np.ndarray,
-    limit: float,
-    means: np.ndarray,
-    beyond: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    scores, m = normal_scores(residuals, table, beyond), residuals.shape[1]
+def chart(charts: Charts, residuals: np.ndarray, limit: float, out: np.ndarray) -> None:
+    """Write each channel's largest deviate to `out`, and the largest of all to its end."""
+    kinds, scales, means, m = charts.kinds, charts.scales, charts.means, residuals.shape[1]
+    scores = normal_scores(residuals, charts.table, charts.beyond)
     deviates, worst = np.empty(m), np.empty(m)
     for t in range(len(scores)):
         largest, blank, alarmed = 0.0, True, False

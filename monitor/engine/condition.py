@@ -1,11 +1,12 @@
 """Turn raw values into comparable, complete ones: counters to rates, units away, holes filled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from monitor.engine.compiled import compiled
+from monitor.engine.parts import Bool1, Float1, Float2, Part
 
 # Beyond this many standard deviations all values are alike, and squares stay finite.
 FARTHEST = 1e15
@@ -16,24 +17,23 @@ ROUNDING = 2e-7
 SWEEPS = 12
 
 
-@dataclass
-class Conditioner:
-    """Standardises rows, and remembers the last ones for the detectors that look back."""
+@dataclass(frozen=True)
+class Conditioner(Part):
+    """Standardises rows."""
 
-    CARRIED: ClassVar = ("count", "tail")
+    CARRIED: ClassVar = ("count",)
 
-    counter: np.ndarray  # (M,) bool
-    constant: np.ndarray  # (M,) bool
-    centre: np.ndarray  # (M,); NaN for a channel that the reference lacks
-    scale: np.ndarray  # (M,)
+    counter: Bool1  # (M,)
+    constant: Bool1  # (M,)
+    centre: Float1  # (M,); NaN for a channel that the reference lacks
+    scale: Float1  # (M,)
     # A linear model of a row given the one before, to fill holes with.
-    carry: np.ndarray  # (M, M): row j predicts channel j
-    precision: np.ndarray  # (M, M), each row divided by its diagonal entry
-    count: np.ndarray  # (M,): each counter's last value
-    tail: np.ndarray  # (past, M)
+    carry: Float2  # (M, M): row j predicts channel j
+    precision: Float2  # (M, M), each row divided by its diagonal entry
+    count: Float1  # (M,): each counter's last value
 
     @classmethod
-    def fit(cls, x: np.ndarray, past: int) -> Self:
+    def fit(cls, x: np.ndarray) -> Self:
         channels = x.shape[1]
         counter = np.array([_is_counter(column) for column in x.T])
         x = x.copy()
@@ -48,16 +48,12 @@ class Conditioner:
         shocks = z[1:] - z[:-1] @ carry
         precision = np.linalg.inv(shocks.T @ shocks + ridge)
         precision /= precision.diagonal()[:, None].copy()
-        count, tail = np.full(channels, np.nan), np.zeros((past, channels))
-        return cls(counter, constant, centre, scale, carry.T.copy(), precision, count, tail)
+        return cls(counter, constant, centre, scale, carry.T, precision, np.full(channels, np.nan))
 
-    def condition(self, x: np.ndarray, known: np.ndarray, age: np.ndarray) -> np.ndarray:
-        """Return the remembered rows and then the new ones. Clears `known` where it must."""
-        z = np.empty((len(self.tail) + len(x), x.shape[1]))
-        _condition(
-            x, known, age, self.counter, self.constant, self.centre, self.scale,
-            self.carry, self.precision, self.count, self.tail, z,
-        )  # fmt: skip
+    def apart(self, x: np.ndarray, known: np.ndarray, age: np.ndarray, past: int) -> np.ndarray:
+        """Condition rows that are no part of the feed. They follow `past` rows of zeros."""
+        z = np.zeros((past + len(x), x.shape[1]))
+        condition(replace(self, count=self.count.copy()), x, known, age, z)
         return z
 
     def in_units(self, z: np.ndarray) -> np.ndarray:
@@ -100,24 +96,13 @@ def _moments(column: np.ndarray) -> tuple[float, float]:
 
 
 @compiled
-def _condition(
-    x: np.ndarray,
-    known: np.ndarray,
-    age: np.ndarray,
-    counter: np.ndarray,
-    constant: np.ndarray,
-    centre: np.ndarray,
-    scale: np.ndarray,
-    carry: np.ndarray,
-    precision: np.ndarray,
-    count: np.ndarray,
-    tail: np.ndarray,
-    z: np.ndarray,
+def condition(
+    conditioner: Conditioner, x: np.ndarray, known: np.ndarray, age: np.ndarray, z: np.ndarray
 ) -> None:
-    past, channels = tail.shape
-    kept, flat = tail.reshape(-1), z.reshape(-1)
-    for i in range(len(kept)):
-        flat[i] = kept[i]
+    """Write the last rows of `z`, which holds the row before them. Clears `known` where it must."""
+    counter, constant, count = conditioner.counter, conditioner.constant, conditioner.count
+    centre, scale = conditioner.centre, conditioner.scale
+    past, channels = len(z) - len(x), x.shape[1]
     for t in range(len(x)):
         row, holes = z[past + t], 0
         for j in range(channels):
@@ -133,10 +118,7 @@ def _condition(
             holes += not known[t, j]
             row[j] = min(max(value, -FARTHEST), FARTHEST) if known[t, j] else 0.0
         if holes:
-            _fill(row, z[past + t - 1], known[t], carry, precision)
-    newest = flat[len(flat) - len(kept) :]
-    for i in range(len(kept)):
-        kept[i] = newest[i]
+            _fill(row, z[past + t - 1], known[t], conditioner.carry, conditioner.precision)
 
 
 @compiled

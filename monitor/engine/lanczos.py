@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import compiled, inlined
+from monitor.engine.lanes import load, store, total, width, zeros
+from monitor.engine.products import product, scratch, strip
 
 # The error allowed in the subspace: a Ritz vector's residual over its distance to the rest.
 TOLERANCE = 2e-4
@@ -17,19 +19,22 @@ def top_eigenpairs(
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Return up to `count` eigenvalues of H·gram·H, their vectors as rows, and the steps taken.
 
-    The constant vector heads the basis, so keeping the basis orthogonal also does the centring.
+    `gram` is padded, and so are the vectors. The constant vector heads the basis, so keeping the
+    basis orthogonal also does the centring.
     """
     n = len(gram)
     most = min(n - 1, 100 + 6 * count)
-    basis, work = np.empty((most + 2, n), np.float32), np.empty(n, np.float32)
+    basis, along = scratch(most + 2, gram), np.empty(most + 2, np.float32)
     diagonal, beside = np.zeros(most), np.zeros(most)
+    basis[:2] = 0
     for i in range(n):
-        basis[0, i], work[i] = 1 / np.sqrt(n), start[i]
-    _extend(basis, 1, work)
+        basis[0, i], basis[1, i] = 1 / np.sqrt(n), start[i]
+    _extend(basis, 1, along)
     steps = 0
     while True:
-        np.dot(gram, basis[steps + 1], work)
-        diagonal[steps], beside[steps] = _extend(basis, steps + 2, work)
+        for j in range(0, gram.shape[1], width(gram)):
+            store(basis, (steps + 2, j), strip(basis, steps + 1, gram, j))
+        diagonal[steps], beside[steps] = _extend(basis, steps + 2, along)
         steps += 1
         exhausted = steps == most or beside[steps - 1] < NOISE * n / 10
         if exhausted or (steps > count and steps >= first_check and steps % CHECK_EVERY == 0):
@@ -41,34 +46,44 @@ def top_eigenpairs(
             for i in range(rank):
                 error = max(error, abs(vectors[i, -1]) / (values[i] - values[-1] + NOISE * n))
             if exhausted or error * beside[steps - 1] < TOLERANCE:
-                return values[:rank], np.dot(vectors, basis[1 : steps + 1]), steps
+                return values[:rank], product(vectors, basis[1 : steps + 1]), steps
 
 
 @compiled
-def _extend(basis: np.ndarray, size: int, work: np.ndarray) -> tuple[float, float]:
-    """Make `work` orthogonal to the first `size` rows and append it as a unit vector.
+def _extend(basis: np.ndarray, new: int, along: np.ndarray) -> tuple[float, float]:
+    """Make the row `new` a unit vector, orthogonal to those before it.
 
-    Return its component along the last of those rows, and its length before scaling.
+    Return its component along the last of those, and its length before scaling.
     """
-    along = 0.0
     # The three directions with large components go first; the full pass then removes rounding.
-    for step in range(-3, size):
-        k = step if step >= 0 else 0 if step == -3 else max(size + step, 0)
-        row, component = basis[k], np.float32(0)
-        for i in range(len(work)):
-            component += row[i] * work[i]
-        for i in range(len(work)):
-            work[i] -= component * row[i]
-        if k == size - 1:
-            along += float(component)
-    squares = np.float32(0)
-    for i in range(len(work)):
-        squares += work[i] * work[i]
-    length, row = np.sqrt(squares), basis[size]
-    factor = np.float32(1 / (length + 1e-30))
-    for i in range(len(work)):
-        row[i] = work[i] * factor
-    return along, float(length)
+    _remove(basis, new, 0, 1, along)
+    _remove(basis, new, max(new - 2, 0), new, along)
+    large = float(along[new - 1])
+    _remove(basis, new, 0, new, along)
+    length = np.sqrt(_dot(basis, new, new))
+    for j in range(0, basis.shape[1], width(basis)):
+        store(basis, (new, j), load(basis, (new, j)) * (1 / (length + 1e-30)))
+    return large + along[new - 1], float(length)
+
+
+@inlined
+def _remove(basis: np.ndarray, new: int, first: int, stop: int, along: np.ndarray) -> None:
+    """Take its components along some rows out of the row `new`, and leave them in `along`."""
+    for k in range(first, stop):
+        along[k] = _dot(basis, k, new)
+    for j in range(0, basis.shape[1], width(basis)):
+        rest = load(basis, (new, j))
+        for k in range(first, stop):
+            rest -= along[k] * load(basis, (k, j))
+        store(basis, (new, j), rest)
+
+
+@inlined
+def _dot(basis: np.ndarray, a: int, b: int) -> float:
+    sums = zeros(basis)
+    for j in range(0, basis.shape[1], width(basis)):
+        sums += load(basis, (a, j)) * load(basis, (b, j))
+    return total(sums)
 
 
 @compiled

@@ -1,5 +1,7 @@
 """Fit a model to a reference."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from monitor.engine import calibrate
@@ -46,19 +48,25 @@ def learn(
     else:
         abnormal = []
     if (amounts := _amounts(channels, settings)).any():
-        intake.tolerate(amounts, rows)
+        intake, rows = intake.tolerating(amounts, rows)
     reference = Reference(rows, channels, window, stride, intake.groups)
     detectors = {name: _calibrated(name, reference, settings) for name in settings.chosen_detectors}
     stretches = [(int(kept[start]), int(kept[end - 1]) + 1) for start, end in abnormal]
+    alerts = Alerts(
+        settings.for_rows or 0,
+        window + stride,
+        np.array([detector.limit for detector in detectors.values()]),
+        np.array([detector.windowed for detector in detectors.values()]),
+        np.full((len(detectors), len(channels) + 1), np.nan),
+    )
     return Model(
         channels,
         describe(reference, intake, given, stretches, settings.false_alarm_every),
         intake,
         detectors,
-        Alerts(settings.for_rows or 0, window + stride),
+        alerts,
         Explainer.fit(channels, intake, rows),
         Habits.fit(x, channels, intake.conditioner),
-        np.full((len(detectors), len(channels) + 1), np.nan),
     )
 
 
@@ -98,5 +106,5 @@ def _calibrated(name: str, reference: Reference, settings: Settings) -> Detector
     if np.isinf(detector.limit):
         memory = reference.window if detector.windowed else ROW_MEMORY
         every = settings.false_alarm_every * len(settings.chosen_detectors) ** OVERLAP
-        detector.limit = calibrate.limit(evidence, memory, every)
+        return replace(detector, limit=calibrate.limit(evidence, memory, every))
     return detector

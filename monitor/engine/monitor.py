@@ -1,7 +1,6 @@
 """The engine's public face."""
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from os import PathLike
 from typing import Any, Self
 
@@ -10,14 +9,12 @@ import numpy as np
 from monitor.engine import frames, state
 from monitor.engine.alerts import KINDS, STATE, STATES
 from monitor.engine.explain import shares
+from monitor.engine.intake import AGE
 from monitor.engine.learn import learn
-from monitor.engine.model import Model
-from monitor.engine.result import ReferenceReport, Result, Status, Windows
+from monitor.engine.model import NO_BREAKS, NOT_HELD, Model
+from monitor.engine.result import ReferenceReport, Result, Status
 from monitor.engine.settings import Settings
 from monitor.errors import InputError
-
-# Rows go through in pieces of about this many cells, so that a large call needs little memory.
-PIECE_CELLS = 1 << 15
 
 
 class Monitor:
@@ -91,22 +88,21 @@ class Monitor:
         """
         model = self._model
         x = frames.values(rows, model.channels)
-        held, breaks = _mark(held, x.shape, "held"), _mark(breaks, x.shape[:1], "breaks")
-        size = max(PIECE_CELLS // x.shape[1], 256)
-        if 0 < len(x) <= size:
-            result = model.step(x, held, breaks)
-        else:
-            first, cuts = model.rows, (slice(i, i + size) for i in range(0, len(x), size))
-            result = _joined(first, [model.step(x[cut], held[cut], breaks[cut]) for cut in cuts])
+        result = model.process(
+            x,
+            NOT_HELD if held is None else _mark(held, x.shape, "held"),
+            NO_BREAKS if breaks is None else _mark(breaks, x.shape[:1], "breaks"),
+        )
         result.source, result.monitor = rows, self
         return result
 
     def peek(self, row: Any) -> float:
         """Return the score that `row` would get if it came next. Nothing changes."""
-        x = frames.values(row, self.channels)
+        model = self._model
+        x = frames.values(row, model.channels)
         if len(x) != 1:
             raise InputError(f"peek takes one row, not {len(x)}")
-        return self._model.peek(x, np.zeros(x.shape, bool), np.zeros(1, bool))
+        return model.peek(x)
 
     def expected(self, rows: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return observed and expected values (n, M) for any run of rows. Nothing changes.
@@ -114,20 +110,19 @@ class Monitor:
         A counter appears as its rise from row to row.
         """
         model, x = self._model, frames.values(rows, self.channels)
-        conditioner, known = deepcopy(model.intake.conditioner), np.isfinite(x)
-        conditioner.tail[:] = 0
-        z = conditioner.condition(x, known, np.arange(1, len(x) + 1))[len(conditioner.tail) :]
+        conditioner, known = model.intake.conditioner, np.isfinite(x)
+        z = conditioner.apart(x, known, np.arange(1, len(x) + 1), past=1)[1:]
         both = np.array([np.where(known, z, np.nan), model.explainer.expected(z, model.intake)])
         observed, expected = conditioner.in_units(both)
         return observed, expected
 
     def status(self) -> Status:
         model, nothing = self._model, np.empty(0)
-        verdicts = model.evidence / model.limits[:, None]
-        whole = model.intake.age >= self.window
+        verdicts = model.alerts.evidence / model.alerts.limits[:, None]
+        whole = model.intake.clock[AGE] >= self.window
         return Status(
-            score=model.score,
-            subspace=float(model.subspace.scores[-1]) if model.subspace and whole else np.nan,
+            score=model.alerts.score.item(),
+            subspace=model.subspace.score.item() if model.subspace and whole else np.nan,
             detectors=dict(zip(model.detectors, verdicts[:, -1].tolist(), strict=True)),
             alerts={
                 k: STATES[int(s)]
@@ -152,7 +147,7 @@ class Monitor:
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything needed to carry on, as plain arrays. Only this version can read it."""
-        return state.flatten((self.settings, self._model))
+        return state.flatten((self.settings, self._model.settled()))
 
     @classmethod
     def from_state(cls, arrays: Mapping[str, np.ndarray]) -> Self:
@@ -201,19 +196,3 @@ def _mark(given: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
     if marks.shape != shape:
         raise InputError(f"{name} must have the shape {shape}, not {marks.shape}")
     return marks
-
-
-def _joined(first_row: int, parts: list[Result]) -> Result:
-    def join(arrays: list[np.ndarray], kind: type) -> np.ndarray:
-        return np.concatenate([np.empty(0, kind), *arrays])
-
-    return Result(
-        first_row,
-        join([part.score for part in parts], float),
-        join([part.alarm for part in parts], bool),
-        [event for part in parts for event in part.events],
-        Windows(
-            join([part.windows.row for part in parts], int),
-            join([part.windows.subspace for part in parts], float),
-        ),
-    )

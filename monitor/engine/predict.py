@@ -1,31 +1,37 @@
 """Predict each channel from the others, without and with the last few rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from monitor.engine.compiled import compiled
 from monitor.engine.condition import fences
+from monitor.engine.parts import Float2, Float3, Int1, Part
+from monitor.engine.products import padded, product
 from monitor.engine.regress import BENDS, LAGS, NOW, regressions
 from monitor.engine.rows import FLOOR
 
 
-@dataclass
-class Predictor:
+@dataclass(frozen=True)
+class Predictor(Part):
     """Two linear maps side by side: columns [0, M) see the same row only, [M, 2M) also lags."""
 
-    knots: np.ndarray  # (bends, M)
+    columns: Int1  # (M,): its group of the stream's channels
+    knots: Float2  # (bends, M)
     # (4, M): the reference's range, and the wider fences to which inputs are held.
-    span: np.ndarray
-    weights: np.ndarray  # ((1 + bends + LAGS) · M + 1, 2M)
+    span: Float2
+    weights: Float2  # ((1 + bends + LAGS) · M + 1, 2M), padded
     # (2, M, 2M): the variance, relative to the usual, that input j adds to a prediction when it
     # is filled in, and for each squared deviation that it lies outside the range.
-    reliance: np.ndarray
+    reliance: Float3
 
     @classmethod
-    def fit(cls, z: np.ndarray, known: np.ndarray, age: np.ndarray) -> tuple[Self, np.ndarray]:
+    def fit(
+        cls, columns: np.ndarray, z: np.ndarray, known: np.ndarray, age: np.ndarray
+    ) -> tuple[Self, np.ndarray]:
         """Return the model and its held-out residuals. `z` starts with LAGS or more past rows."""
+        z, known = z.take(columns, 1), known.take(columns, 1)
         n, m = known.shape
         usable = known.any(axis=1) & (age > LAGS)
         bounds = fences(z[-n:][usable])
@@ -38,17 +44,15 @@ class Predictor:
         if not weights[m : NOW * m].any():
             knots, weights = knots[:0], np.delete(weights, slice(m, NOW * m), axis=0)
         errors = (np.tile(tame, 2) - predicted[usable]) * np.tile(known[usable], 2)
-        model = cls(knots, span, weights, np.zeros((2, m, 2 * m)))
-        model.reliance = model._reliance(tame) / ((errors**2).mean(axis=0) + FLOOR**2)
-        return model, _residuals(z, known & usable[:, None], age, predicted, span, model.reliance)
-
-    def residuals(self, z: np.ndarray, known: np.ndarray, age: np.ndarray) -> np.ndarray:
-        return _predict(z, known, age, self.knots, self.span, self.weights, self.reliance)
+        model = cls(columns, knots, span, padded(weights), np.zeros((2, m, 2 * m)))
+        reliance = model._reliance(tame) / ((errors**2).mean(axis=0) + FLOOR**2)
+        held_out = _residuals(z, known & usable[:, None], age, predicted, span, reliance)
+        return replace(model, reliance=reliance), held_out
 
     def expected(self, z: np.ndarray) -> np.ndarray:
         """What the other channels imply for each cell."""
-        padded = np.vstack([np.zeros((LAGS, z.shape[1])), z])
-        return _features(padded, len(z), self.knots, self.span) @ self.weights[:, : z.shape[1]]
+        lagged = np.vstack([np.zeros((LAGS, z.shape[1])), z])
+        return _features(lagged, len(z), self.knots, self.span) @ self.weights[:, : z.shape[1]]
 
     def influence(self, z: np.ndarray) -> np.ndarray:
         """(M, M): the deviation of what channel j adds to what the others imply for channel i."""
@@ -64,7 +68,8 @@ class Predictor:
 
     @property
     def _blocks(self) -> np.ndarray:
-        return self.weights[:-1].reshape(-1, self.span.shape[1], self.weights.shape[1])
+        m = len(self.columns)
+        return self.weights[:-1, : 2 * m].reshape(-1, m, 2 * m)
 
     def _terms(self, values: np.ndarray, j: int) -> np.ndarray:
         return np.c_[values, np.abs(values[:, None] - self.knots[:, j])]
@@ -134,14 +139,7 @@ def _residuals(
 
 
 @compiled
-def _predict(
-    z: np.ndarray,
-    known: np.ndarray,
-    age: np.ndarray,
-    knots: np.ndarray,
-    span: np.ndarray,
-    weights: np.ndarray,
-    reliance: np.ndarray,
-) -> np.ndarray:
-    predicted = np.dot(_features(z, len(age), knots, span), weights)
-    return _residuals(z, known, age, predicted, span, reliance)
+def predict(predictor: Predictor, z: np.ndarray, known: np.ndarray, age: np.ndarray) -> np.ndarray:
+    """Return the residuals (3, n, M) of the last rows of `z`, which has this group's columns."""
+    predicted = product(_features(z, len(age), predictor.knots, predictor.span), predictor.weights)
+    return _residuals(z, known, age, predicted, predictor.span, predictor.reliance)

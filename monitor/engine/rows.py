@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,7 @@ FOLDS = 5
 FLOOR = 0.03
 
 
-@dataclass(slots=True)
-class Rows:
+class Rows(NamedTuple):
     """A run of n rows of M channels, in standard deviations of the reference."""
 
     # (past + n, M), finite: missing and stuck cells are filled in. The last n rows are the new.

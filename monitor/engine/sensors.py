@@ -7,6 +7,7 @@ import numpy as np
 
 from monitor.engine.compiled import compiled
 from monitor.engine.condition import too_sparse
+from monitor.engine.parts import Float1, Float2, Part
 from monitor.engine.result import Blame, Event
 from monitor.engine.words import amount, listing
 
@@ -18,18 +19,18 @@ SHORTEST_REPEAT, SHORTEST_ABSENCE = 8, 30
 FEWEST_RUNS = 20
 
 
-@dataclass
-class Sensors:
+@dataclass(frozen=True)
+class Sensors(Part):
     """Counts each channel's run of equal or missing values."""
 
     CARRIED: ClassVar = ("last", "runs")
 
-    limits: np.ndarray  # (3, M)
-    longest: np.ndarray  # (3, M): the runs that the reference held
-    habits: np.ndarray  # (3, M): the lowest, highest and commonest value, where they recur
-    span: np.ndarray  # (2, M): the reference's range
-    last: np.ndarray  # (M,)
-    runs: np.ndarray  # (3, M): equal rows, those of them that were fresh readings, missing rows
+    limits: Float2  # (3, M)
+    longest: Float2  # (3, M): the runs that the reference held
+    habits: Float2  # (3, M): the lowest, highest and commonest value, where they recur
+    span: Float2  # (2, M): the reference's range
+    last: Float1  # (M,)
+    runs: Float2  # (3, M): equal rows, those of them that were fresh readings, missing rows
 
     @classmethod
     def fit(cls, x: np.ndarray, held: np.ndarray, every: float) -> Self:
@@ -38,12 +39,6 @@ class Sensors:
         limits, longest, habits, span = (np.column_stack(p) for p in zip(*learned, strict=True))
         return cls(
             limits, longest, habits, span, np.full(channels, np.nan), np.zeros((3, channels))
-        )
-
-    def check(self, x: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return which cells to trust, and each cell's run over its limit (negative if away)."""
-        return _check(
-            x, held, self.limits, self.longest, self.habits, self.span, self.last, self.runs
         )
 
     def explain(
@@ -109,16 +104,13 @@ def _limit(runs: np.ndarray, horizon: float, shortest: int) -> float:
 
 
 @compiled
-def _check(
-    x: np.ndarray,
-    held: np.ndarray,
-    limits: np.ndarray,
-    longest: np.ndarray,
-    habits: np.ndarray,
-    span: np.ndarray,
-    last: np.ndarray,
-    runs: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+def check(sensors: Sensors, x: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return which cells to trust, and each cell's run over its limit (negative if away).
+
+    `held` has no rows if no cell was carried forward.
+    """
+    limits, longest, habits = sensors.limits, sensors.longest, sensors.habits
+    span, last, runs = sensors.span, sensors.last, sensors.runs
     trusted, trouble = np.empty(x.shape, np.bool_), np.empty(x.shape)
     for t in range(len(x)):
         for j in range(x.shape[1]):
@@ -129,7 +121,7 @@ def _check(
                 trusted[t, j], trouble[t, j] = True, 0
                 continue
             runs[0, j] += present
-            runs[1, j] += present and not held[t, j]
+            runs[1, j] += present and not (len(held) > 0 and held[t, j])
             runs[2, j] = 0 if present else runs[2, j] + 1
             resting = last[j] == habits[0, j] or last[j] == habits[1, j] or last[j] == habits[2, j]
             kind = REST if resting else REPEAT

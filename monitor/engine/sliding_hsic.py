@@ -7,10 +7,14 @@ features, and one running cross-product of all features holds every pair.
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import compiled, inlined
+from monitor.engine.lanes import BLOCK, load, store, width, zeros
+from monitor.engine.parts import Byte2, Float1, Int1, Part, Single2
+from monitor.engine.products import scratch, tile
 
 # Half as much again as the median rule gives for uniform ranks. The finer kernel sees shapes such
 # as |x| = |y| sooner; a still finer one would need more features.
@@ -23,6 +27,9 @@ REBUILD_EVERY = 64
 FLAT = 2e-3
 # Ranks are looked up on this many even steps of z / (1 + |z|).
 CELLS = 2048
+# Features lie side by side in panels of this many, which hold this many channels.
+PANEL = BLOCK // 4
+ABREAST = PANEL // FEATURES
 
 
 @cache
@@ -37,118 +44,137 @@ def _feature_table() -> np.ndarray:
     return np.ascontiguousarray(table * np.sign(table[0]), np.float32)
 
 
-@dataclass
-class SlidingHsic:
+@dataclass(frozen=True)
+class SlidingHsic(Part):
     """Follows all pairs among `columns`, in the order of `np.triu_indices(M, 1)`."""
 
+    SLID: ClassVar = ("products", "sums", "strides")
+
     window: int
-    columns: np.ndarray  # (M,)
-    ranks: np.ndarray  # (M, CELLS), as levels
-    # For each feature a, the (M, (FEATURES − a)·M) products with itself and later ones, end to end.
-    products: np.ndarray
-    sums: np.ndarray  # (FEATURES · M,)
-    strides: np.ndarray  # since the last rebuild
+    columns: Int1  # (M,)
+    ranks: Byte2  # (M, CELLS), as levels
+    table: Single2  # (LEVELS, FEATURES)
+    # For each panel, the (PANEL, PANEL) products with earlier panels and itself, end to end.
+    products: Single2
+    sums: Float1  # (panels · PANEL,)
+    strides: Int1  # since the last rebuild
 
     @classmethod
-    def fit(cls, z: np.ndarray, columns: np.ndarray, window: int) -> "SlidingHsic":
-        counts = np.array([np.bincount(_cell(z[:, j]), minlength=CELLS) for j in columns])
+    def fit(cls, z: np.ndarray, columns: np.ndarray, window: int) -> Self:
+        counts = np.array([np.bincount(cell(z[:, j]), minlength=CELLS) for j in columns])
         ranks = (counts.cumsum(axis=1) - counts / 2) / len(z)
-        m = len(columns)
+        panels = -(-len(columns) // ABREAST)
         return cls(
             window,
             columns,
-            np.rint(ranks * (LEVELS - 1)).astype(np.uint8),
-            np.zeros(m * m * FEATURES * (FEATURES + 1) // 2, np.float32),
-            np.zeros(FEATURES * m),
-            np.zeros(1, np.int64),
+            np.rint(ranks * (LEVELS - 1)),
+            _feature_table(),
+            np.zeros((panels * (panels + 1) // 2 * PANEL, PANEL)),
+            np.zeros(panels * PANEL),
+            np.zeros(1),
         )
 
-    def levels(self, z: np.ndarray) -> np.ndarray:
-        cells = _cell(z[:, self.columns]) + np.arange(len(self.columns)) * CELLS
-        return np.ascontiguousarray(self.ranks.take(cells))
 
-    def slide(self, z: np.ndarray, ends: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-        """Return (windows, pairs), NaN where a channel is flat. `z` holds the leaving rows too."""
-        return _slide(
-            self.levels(z), ends, fresh, self.window, _feature_table(),
-            self.products, self.sums, self.strides,
-        )  # fmt: skip
-
-
-def _cell(z: np.ndarray) -> np.ndarray:
-    return ((z / (1 + np.abs(z)) + 1) * (CELLS / 2 - 1) + 0.5).astype(np.intp)
+@compiled
+def cell(z: np.ndarray) -> np.ndarray:
+    cells = np.empty(len(z), np.uint32)
+    for i in range(len(z)):
+        cells[i] = (z[i] / (1 + abs(z[i])) + 1) * (CELLS / 2 - 1) + 0.5
+    return cells
 
 
 @compiled
-def _slide(
-    levels: np.ndarray,
-    ends: np.ndarray,
-    fresh: np.ndarray,
-    window: int,
-    table: np.ndarray,
-    products: np.ndarray,
-    sums: np.ndarray,
-    strides: np.ndarray,
-) -> np.ndarray:
-    m = levels.shape[1]
-    out = np.empty((len(ends), m * (m - 1) // 2), np.float32)
-    for w in range(len(ends)):
-        entering = leaving = fresh[w]
-        strides[0] += 1
-        if 2 * entering >= window or strides[0] >= REBUILD_EVERY:
-            entering, leaving, strides[0] = window, 0, 0
-            products[:], sums[:] = 0, 0
-        features = np.empty((FEATURES * m, entering + leaving), np.float32)
-        for t in range(entering + leaving):
-            row = levels[ends[w] - (t if t < entering else window + t - entering)]
-            for j in range(m):
-                for a in range(FEATURES):
-                    features[a * m + j, t] = table[row[j], a]
-        _normalise(_update(features, entering, window, products, sums), window, out[w])
-    return out
+def slide(group: SlidingHsic, z: np.ndarray, fresh: int, out: np.ndarray) -> None:
+    """Move the window to the end of `z`, and write each pair's HSIC, NaN if a channel is flat."""
+    entering = leaving = fresh
+    group.strides[0] += 1
+    if 2 * entering >= group.window or group.strides[0] >= REBUILD_EVERY:
+        entering, leaving, group.strides[0] = group.window, 0, 0
+    features = _features(group, z, entering, leaving)
+    _normalise(_update(group, features, entering), len(group.columns), group.window, out)
 
 
 @compiled
-def _update(
-    features: np.ndarray, entering: int, window: int, products: np.ndarray, sums: np.ndarray
-) -> np.ndarray:
-    """Add the first `entering` columns, take off the rest, and sum squared centred products.
+def _features(group: SlidingHsic, z: np.ndarray, entering: int, leaving: int) -> np.ndarray:
+    """(panels, rows, PANEL): the rows that enter the window, then those that leave it."""
+    m, rows, panels = len(group.columns), entering + leaving, len(group.sums) // PANEL
+    values = np.empty(m * rows)
+    for t in range(rows):
+        row = z[len(z) - 1 - (t if t < entering else group.window + t - entering)]
+        for j in range(m):
+            values[j * rows + t] = row[group.columns[j]]
+    cells = cell(values).reshape((m, rows))
+    features = scratch(panels * rows, group.products).reshape((panels, rows, PANEL))
+    features[-1] = 0
+    for j in range(m):
+        panel, first = features[j // ABREAST], np.uint64(j % ABREAST * FEATURES)
+        for t in range(rows):
+            level = group.ranks[j, cells[j, t]]
+            for a in range(FEATURES):
+                panel[t, first + np.uint64(a)] = group.table[level, a]
+    return features
 
-    Adding its transpose to the (M, M) result gives each pair's ‖cross-covariance‖².
+
+@compiled
+def _update(group: SlidingHsic, features: np.ndarray, entering: int) -> np.ndarray:
+    """Add the first `entering` rows and take off the rest; with no rest, start afresh.
+
+    Return each pair's ‖cross-covariance‖², on and above the diagonal.
     """
-    m = len(features) // FEATURES
-    signed, means = np.empty_like(features), np.empty(len(features), np.float32)
-    for f in range(len(features)):
-        change = np.float32(0)
-        for t in range(features.shape[1]):
-            signed[f, t] = features[f, t] if t < entering else -features[f, t]
-            change += signed[f, t]
-        sums[f] += change
-        means[f] = sums[f] / np.sqrt(window)
-    squares, offset = np.zeros((m, m), np.float32), 0
-    for a in range(FEATURES):
-        changes = np.dot(signed[a * m : (a + 1) * m], features[a * m :].T)
-        for i in range(m):
-            total, mean = squares[i], means[a * m + i]
-            for b in range(FEATURES - a):
-                kept, added, others = products[offset:], changes[i, b * m :], means[(a + b) * m :]
-                weight = np.float32(1 if b else 0.5)
-                for j in range(m):
-                    product = kept[j] + added[j]
-                    kept[j] = product
-                    total[j] += weight * (product - mean * others[j]) ** 2
-                offset += m
+    products, (panels, rows, _) = group.products, features.shape
+    keep, block = np.float32(entering < rows), 0
+    signed, means = scratch(rows, products), scratch(panels, products)
+    by_feature = scratch(ABREAST, products)
+    squares = np.empty((panels * ABREAST, panels * ABREAST), np.float32)
+    for q in range(panels):
+        for j in range(0, PANEL, width(signed)):
+            change = zeros(signed)
+            for t in range(rows):
+                lanes = load(features, (q, t, j)) * (1 if t < entering else -1)
+                store(signed, (t, j), lanes)
+                change += lanes
+            store(means, (q, j), change)
+        for f in range(PANEL):
+            group.sums[q * PANEL + f] = keep * group.sums[q * PANEL + f] + means[q, f]
+            means[q, f] = group.sums[q * PANEL + f] / np.sqrt(group.window)
+        for p in range(q + 1):
+            kept, panel, block = products[block:], features[p].T, block + PANEL
+            for j in range(0, PANEL, width(signed)):
+                others = load(means, (q, j))
+                for channel in range(ABREAST):
+                    sum_ = zeros(signed)
+                    for f in range(channel * FEATURES, (channel + 1) * FEATURES, 4):
+                        a, b, c, d = tile(panel, f, signed, j)
+                        sum_ += _added(kept, (f, j), keep, a, means[p, f] * others)
+                        sum_ += _added(kept, (f + 1, j), keep, b, means[p, f + 1] * others)
+                        sum_ += _added(kept, (f + 2, j), keep, c, means[p, f + 2] * others)
+                        sum_ += _added(kept, (f + 3, j), keep, d, means[p, f + 3] * others)
+                    store(by_feature, (channel, j), sum_)
+            for i in range(ABREAST):
+                for j in range(ABREAST):
+                    square = np.float32(0)
+                    for f in range(FEATURES):
+                        square += by_feature[i, j * FEATURES + f]
+                    squares[p * ABREAST + i, q * ABREAST + j] = square
     return squares
 
 
+@inlined
+def _added(kept: np.ndarray, at: tuple[int, int], keep: float, change: Any, chance: Any) -> Any:
+    """Update some running products, and return the squares of what chance does not explain."""
+    products = keep * load(kept, at) + change
+    store(kept, at, products)
+    return (products - chance) * (products - chance)
+
+
 @compiled
-def _normalise(squares: np.ndarray, window: int, out: np.ndarray) -> None:
-    m, pair = len(squares), 0
+def _normalise(squares: np.ndarray, m: int, window: int, out: np.ndarray) -> None:
     factors = np.empty(m, np.float32)
     for j in range(m):
-        size = np.sqrt(2 * squares[j, j])
+        size = np.sqrt(squares[j, j])
         factors[j] = 1 / size if size > FLAT * window else np.nan
     for i in range(m):
-        for j in range(i + 1, m):
-            out[pair] = (squares[i, j] + squares[j, i]) * factors[i] * factors[j]
-            pair += 1
+        later, others = squares[i, i + 1 : m], factors[i + 1 :]
+        for j in range(len(later)):
+            out[j] = later[j] * factors[i] * others[j]
+        out = out[len(later) :]

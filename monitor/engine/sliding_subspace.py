@@ -5,63 +5,138 @@ window's Gram matrix, which is a ring. Ω is then Zᵀ R Γ^(-1/2), with Z those
 """
 
 from dataclasses import dataclass
+from typing import ClassVar, Self
 
 import numpy as np
 
 from monitor.engine.compiled import compiled
 from monitor.engine.lanczos import CHECK_EVERY, top_eigenpairs
+from monitor.engine.parts import Float2, Int1, Part, Single1, Single2
+from monitor.engine.products import padded, product
 from monitor.stats import kernel
 
+# This many squarings leave the largest squared cosine within a millionth.
+SQUARINGS = 20
 
-@dataclass
-class SlidingSubspace:
-    """Rows are lifted to (√2γ·x, −γ‖x‖², 1), so that one product gives the kernel's exponents."""
+
+@dataclass(frozen=True)
+class SlidingSubspace(Part):
+    """Rows are lifted to (√2γ·x, −γ‖x‖², 1), so that one product gives the kernel's exponents.
+
+    All the matrices are padded.
+    """
+
+    SLID: ClassVar = ("ring", "gram", "projections", "cursor")
 
     gamma: float
     components: int
-    points: np.ndarray  # (M + 2, landmarks + window): the reference D, then the ring
-    basis: np.ndarray  # (landmarks, m): H V Λ^(-1/2)
-    gram: np.ndarray  # (window, window)
-    projections: np.ndarray  # (window, m)
-    start: np.ndarray  # (window,): Lanczos starts here
-    cursor: np.ndarray  # the ring's next place, the last window's Lanczos steps, windows so far
+    rank: int  # of the reference's subspace
+    landmarks: Float2  # (M + 2, landmarks): the reference D
+    basis: Single2  # (landmarks, rank): H V Λ^(-1/2)
+    ring: Float2  # (M + 2, window)
+    gram: Single2  # (window, window)
+    projections: Single2  # (window, rank)
+    start: Single1  # (window,): Lanczos starts here
+    cursor: Int1  # the ring's next place, the last window's Lanczos steps, windows so far
 
     @classmethod
-    def fit(
-        cls, reference: np.ndarray, gamma: float, components: int, window: int
-    ) -> "SlidingSubspace":
+    def fit(cls, reference: np.ndarray, gamma: float, components: int, window: int) -> Self:
         centred = kernel.centre(kernel.gram(reference, reference, gamma))
         values, vectors = kernel.top_eigenpairs(centred, components)
-        basis = np.ascontiguousarray((vectors - vectors.mean(axis=0)) / np.sqrt(values), np.float32)
-        points = np.zeros((reference.shape[1] + 2, len(reference) + window))
-        points[:, : len(reference)] = _lift(reference, gamma).T
+        basis = (vectors - vectors.mean(axis=0)) / np.sqrt(values)
         return cls(
             gamma,
             components,
-            points,
-            basis,
-            np.zeros((window, window), np.float32),
-            np.zeros((window, len(values)), np.float32),
-            np.random.default_rng(0).normal(size=window).astype(np.float32),
-            np.zeros(3, np.int64),
+            len(values),
+            padded(_lift(reference, gamma).T),
+            padded(basis.astype(np.float32)),
+            padded(np.zeros((reference.shape[1] + 2, window))),
+            padded(np.zeros((window, window), np.float32)),
+            padded(np.zeros((window, len(values)), np.float32)),
+            np.random.default_rng(0).normal(size=window),
+            np.zeros(3),
         )
 
-    def cosines(self, x: np.ndarray, ends: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-        """Each window's squared cosines, rising. A window ends at x[end], with `fresh` new rows."""
-        if not self.basis.size:
-            return np.full((len(ends), 1), np.nan)
-        omegas = _slide(
-            _lift(x, self.gamma), ends, fresh, self.components, self.points, self.basis,
-            self.gram, self.projections, self.start, self.cursor,
-        )  # fmt: skip
-        return np.linalg.eigvalsh(omegas.transpose(0, 2, 1) @ omegas).clip(0, 1)
+
+@compiled
+def slide(sliding: SlidingSubspace, x: np.ndarray) -> tuple[float, float]:
+    """Take in the rows `x`, and return the window's largest and mean squared cosine."""
+    rank, cursor = sliding.rank, sliding.cursor
+    if not rank:
+        return np.nan, np.nan
+    _enter(sliding, _lift(x, sliding.gamma))
+    # Convergence is first checked where it came last time or, now and then, one check sooner.
+    cursor[2] += 1
+    check = cursor[1] - CHECK_EVERY * (cursor[2] % 4 == 0)
+    values, vectors, cursor[1] = top_eigenpairs(
+        sliding.gram, sliding.start, sliding.components, check
+    )
+    omega = product(vectors, sliding.projections)
+    squared, trace = np.zeros((rank, omega.shape[1])), 0.0
+    for i in range(len(values)):
+        for a in range(rank):
+            weight = omega[i, a] / values[i]
+            trace += weight * omega[i, a]
+            for b in range(omega.shape[1]):
+                squared[a, b] += weight * omega[i, b]
+    return min(largest_eigenvalue(squared), 1), min(trace / rank, 1)
 
 
+@compiled
+def largest_eigenvalue(matrix: np.ndarray) -> float:
+    """Of a padded, positive semi-definite matrix, whose high powers keep only the top of it."""
+    power, n = matrix.copy(), len(matrix)
+    for _ in range(SQUARINGS):
+        power, trace = product(power, power), 1e-300
+        for i in range(n):
+            trace += power[i, i]
+        for i in range(n):
+            for j in range(power.shape[1]):
+                power[i, j] /= trace
+        if abs(trace - 1) < 1e-7:
+            break
+    largest = 0.0
+    for i in range(n):
+        for j in range(n):
+            largest += matrix[i, j] * power[i, j]
+    return largest
+
+
+@compiled
 def _lift(x: np.ndarray, gamma: float) -> np.ndarray:
     lifted = np.ones((len(x), x.shape[1] + 2))
-    lifted[:, :-2] = x * np.sqrt(2 * gamma)
-    lifted[:, -2] = -gamma * np.einsum("ij,ij->i", x, x)
+    for t in range(len(x)):
+        squares = 0.0
+        for j in range(x.shape[1]):
+            lifted[t, j] = x[t, j] * np.sqrt(2 * gamma)
+            squares += x[t, j] ** 2
+        lifted[t, -2] = -gamma * squares
     return lifted
+
+
+@compiled
+def _enter(sliding: SlidingSubspace, new: np.ndarray) -> None:
+    """Put lifted rows in the ring, in place of the oldest."""
+    gram, projections, window = sliding.gram, sliding.projections, len(sliding.gram)
+    places = np.empty(len(new), np.uint64)
+    for t in range(len(new)):
+        places[t] = sliding.cursor[0]
+        sliding.cursor[0] = sliding.cursor[0] + 1 if sliding.cursor[0] + 1 < window else 0
+        for j in range(new.shape[1]):
+            sliding.ring[j, places[t]] = new[t, j]
+        new[t, -2], new[t, -1] = new[t, -1], new[t, -2]
+    within, across = product(new, sliding.ring), product(new, sliding.landmarks)
+    similar = np.empty((len(new), len(sliding.basis)), np.float32)
+    for t in range(len(new)):
+        _exp(across[t], similar[t])
+        _exp(within[t], gram[places[t], :window])
+    projected = product(similar, sliding.basis)
+    for t in range(len(new)):
+        for k in range(projected.shape[1]):
+            projections[places[t], k] = projected[t, k]
+    for i in range(window):
+        for t in range(len(new)):
+            gram[i, places[t]] = gram[places[t], i]
 
 
 @compiled
@@ -76,50 +151,3 @@ def _exp(exponents: np.ndarray, out: np.ndarray) -> None:
         series = np.float32(1 / 2) + r * (np.float32(1 / 6) + r * (np.float32(1 / 24) + r * series))
         power = np.float32(np.float32(1) + r * (np.float32(1) + r * series))
         bits[i] = power.view(np.int32) + (np.int32(whole) << 23)
-
-
-@compiled
-def _slide(
-    lifted: np.ndarray,
-    ends: np.ndarray,
-    fresh: np.ndarray,
-    components: int,
-    points: np.ndarray,
-    basis: np.ndarray,
-    gram: np.ndarray,
-    projections: np.ndarray,
-    start: np.ndarray,
-    cursor: np.ndarray,
-) -> np.ndarray:
-    window, (landmarks, rank), width = len(gram), basis.shape, len(points)
-    omegas = np.zeros((len(ends), components, rank))
-    for w in range(len(ends)):
-        count = fresh[w]
-        new, places = np.empty((count, width)), np.empty(count, np.uint64)
-        for t in range(count):
-            row, places[t] = lifted[ends[w] + 1 - count + t], (cursor[0] + t) % window
-            for j in range(width):
-                points[j, landmarks + np.int64(places[t])] = new[t, j] = row[j]
-            new[t, -2], new[t, -1] = row[-1], row[-2]
-        cursor[0] = (cursor[0] + count) % window
-        exponents = np.dot(new, points)
-        across = np.empty((count, landmarks), np.float32)
-        for t in range(count):
-            _exp(exponents[t, :landmarks], across[t])
-            _exp(exponents[t, landmarks:], gram[places[t]])
-        projected = np.dot(across, basis)
-        for t in range(count):
-            for k in range(rank):
-                projections[places[t], k] = projected[t, k]
-        for i in range(window):
-            for t in range(count):
-                gram[i, places[t]] = gram[places[t], i]
-        # Convergence is first checked where it came last time or, now and then, one check sooner.
-        cursor[2] += 1
-        first_check = cursor[1] - CHECK_EVERY * (cursor[2] % 4 == 0)
-        values, vectors, cursor[1] = top_eigenpairs(gram, start, components, first_check)
-        omega = np.dot(vectors, projections)
-        for i in range(len(values)):
-            for k in range(rank):
-                omegas[w, i, k] = omega[i, k] / np.sqrt(values[i])
-    return omegas

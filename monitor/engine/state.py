@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -61,14 +61,3 @@ def _make(path: str, parts: dict[str, Any]) -> Any:
     made: Any = object.__new__(kind)
     vars(made).update(parts)
     return made
-
-
-def carried(part: Any) -> Iterator[np.ndarray]:
-    """The arrays that change with every row: those that any part names in its `CARRIED`."""
-    yield from (getattr(part, name) for name in getattr(part, "CARRIED", ()))
-    if is_dataclass(part):
-        for field in fields(part):
-            yield from carried(getattr(part, field.name))
-    elif isinstance(part, dict):
-        for item in part.values():
-            yield from carried(item)

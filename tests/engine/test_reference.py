@@ -32,7 +32,7 @@ def test_a_loose_budget_is_met_from_both_sides(every):
 def test_a_short_reference_gets_wider_limits_and_says_so():
     x = pump(WEEK)
     short, long = (monitor.Monitor().fit(x[:rows]) for rows in (400, WEEK))
-    assert (short._model.limits > long._model.limits).all()
+    assert (short._model.alerts.limits > long._model.alerts.limits).all()
     assert "limits are wide" in " ".join(short.report.notes)
     assert long.report.notes == []
 

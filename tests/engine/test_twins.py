@@ -7,9 +7,11 @@ from scipy.stats import norm
 import monitor
 from monitor.engine import charts, regress, sliding_hsic
 from monitor.engine.condition import Conditioner
-from monitor.engine.detectors.subspace import LANDMARKS
+from monitor.engine.detectors.subspace import LANDMARKS, innovations
+from monitor.engine.intake import FILLED
 from monitor.engine.lanczos import top_eigenpairs
 from monitor.engine.normal import fit_table, normal_scores
+from monitor.engine.products import padded
 from tests import naive
 from tests.plants import HABITS, pump, wander
 
@@ -19,13 +21,14 @@ def disagreement(m, reference, rows):
     model = m._model
     result = m.process(rows)
     assert result.windows.row[-1] == m.rows - 1
-    z, whitened = model.intake.conditioner.tail, model.subspace.model
-    gamma, points = whitened.sliding.gamma, whitened.sliding.points
-    landmarks = points[:-2, : -m.window].T / np.sqrt(2 * gamma)
+    z, whitened = model.intake.recent[0, : model.intake.clock[FILLED]], model.subspace.model
+    sliding, group = whitened.sliding, model.hsic.groups.members[0]
+    landmarks = sliding.landmarks[:-2, : len(sliding.basis)].T / np.sqrt(2 * sliding.gamma)
     assert len(landmarks) == min(LANDMARKS, len(reference) - 1)
-    window = whitened.innovations(z)[-m.window :]
-    exact = naive.subspace_score(landmarks, window, gamma, whitened.sliding.components)
-    ranks = model.hsic.groups[0].levels(z[-m.window :]) / (sliding_hsic.LEVELS - 1)
+    window = innovations(whitened, z)[-m.window :]
+    exact = naive.subspace_score(landmarks, window, sliding.gamma, sliding.components)
+    cells = [sliding_hsic.cell(column.copy()) for column in z[-m.window :].T]
+    ranks = np.take_along_axis(group.ranks, np.array(cells), 1).T / (sliding_hsic.LEVELS - 1)
     width = sliding_hsic.GAMMA
     errors = [
         abs(fast - naive.normalised_hsic(ranks[:, [a]], ranks[:, [b]], width, width))
@@ -69,7 +72,8 @@ def test_lanczos_finds_the_top_of_the_spectrum_and_drops_the_null(distinct):
     gram, centring = naive.gram(x, x, 0.2), np.eye(60) - 1 / 60
     exact = np.linalg.eigvalsh(centring @ gram @ centring)[::-1][: min(8, distinct - 1)]
     start = rng.normal(size=60).astype(np.float32)
-    values, vectors, _ = top_eigenpairs(gram.astype(np.float32), start, 8, 0)
+    values, vectors, _ = top_eigenpairs(padded(gram.astype(np.float32)), start, 8, 0)
+    vectors = vectors[:, :60]
     np.testing.assert_allclose(values, exact, rtol=1e-4)
     np.testing.assert_allclose(vectors @ gram @ vectors.T, np.diag(exact), atol=1e-4)
 
@@ -90,10 +94,10 @@ def test_one_inverse_gives_each_channel_its_own_ridge_regression():
 
 def test_holes_are_filled_with_their_conditional_mean():
     x = pump(3000, habit="restless")
-    conditioner = Conditioner.fit(x, past=4)
+    conditioner = Conditioner.fit(x)
     known = np.ones((2, 8), bool)
     known[1, [1, 4]] = False
-    before, row = conditioner.condition(x[:2], known.copy(), np.array([1, 2]))[-2:]
+    before, row = conditioner.apart(x[:2], known.copy(), np.array([1, 2]), past=1)[-2:]
     prior, seen, precision = conditioner.carry @ before, known[1], conditioner.precision
     shift = precision[np.ix_(~seen, seen)] @ (row - prior)[seen]
     exact = prior[~seen] - np.linalg.solve(precision[np.ix_(~seen, ~seen)], shift)
@@ -116,7 +120,7 @@ def test_charts_are_standardised_running_means():
     x = np.random.default_rng(0).normal(size=(3000, 4))
     chart, _ = charts.Charts.fit(x[:2500], (1, 8), (8,))
     out, scores = np.empty((500, 5)), normal_scores(x[2500:], chart.table, np.zeros(4))
-    chart.judge(x[2500:], 100.0, out)
+    charts.chart(chart, x[2500:], 100.0, out)
     means = np.zeros((3, 4))
     for row, evidence in zip(scores, out, strict=True):
         means += np.array([[1], [2 / 9], [2 / 9]]) * ([row, row, abs(row) - 0.7979] - means)

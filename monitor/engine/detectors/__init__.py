@@ -3,7 +3,7 @@
 from monitor.engine.detectors.base import Detector
 from monitor.engine.detectors.hsic import Hsic
 from monitor.engine.detectors.principal import KernelPca, Pca, Ppca
-from monitor.engine.detectors.residual import Dynamics, Level, Relation
+from monitor.engine.detectors.residual import Dynamics, Level, Relation, Residual
 from monitor.engine.detectors.subspace import Subspace
 
 BY_NAME: dict[str, type[Detector]] = {
@@ -16,4 +16,4 @@ BY_NAME: dict[str, type[Detector]] = {
     "ppca": Ppca,
     "kernel_pca": KernelPca,
 }
-__all__ = ["BY_NAME", "Detector", "Hsic", "Subspace"]
+__all__ = ["BY_NAME", "Detector", "Hsic", "Residual", "Subspace"]

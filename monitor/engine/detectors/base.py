@@ -1,6 +1,6 @@
 """The detector protocol."""
 
-from typing import ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -11,15 +11,18 @@ from monitor.engine.settings import Settings
 class Detector(Protocol):
     """Turns conditioned rows into evidence, in normal deviates: about 5 is one in a million.
 
-    A detector is a dataclass of arrays and numbers, so that it can be stored. Its evidence for
-    a row depends on that row and earlier ones alone, however the rows are batched. Arrays
-    that it changes from row to row, rather than at a stride's end, are named in `CARRIED`.
+    A detector is a frozen dataclass of arrays and numbers, so that it can be stored. Its evidence
+    for a row depends on that row and earlier ones alone, however the rows are batched. It names the
+    arrays that any row may change in `CARRIED`, and those that a stride's end changes in `SLID`.
     """
 
+    __dataclass_fields__: ClassVar[dict[str, Any]]
     # The evidence speaks of a whole window, and so outlives a fault.
     windowed: ClassVar[bool]
-    # The evidence at which the verdict is 1. Left infinite, it is set from the budget.
-    limit: float
+
+    @property
+    def limit(self) -> float:
+        """The evidence at which the verdict is 1. Left infinite, it is set from the budget."""
 
     @classmethod
     def fit(cls, reference: Reference, settings: Settings) -> tuple[Self, np.ndarray]:

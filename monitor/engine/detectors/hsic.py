@@ -13,29 +13,39 @@ import numpy as np
 from monitor.engine.calibrate import standardise
 from monitor.engine.compiled import compiled
 from monitor.engine.detectors.windows import fresh_rows, hold, per_row, usable_ends
+from monitor.engine.parts import Float1, Float2, Int1, Int2, Part
 from monitor.engine.rows import Reference, Rows, column, trial_stride
 from monitor.engine.settings import Settings
-from monitor.engine.sliding_hsic import SlidingHsic
+from monitor.engine.sliding_hsic import SlidingHsic, slide
 
 # No pair's strength is taken to be steadier than this, over the root of the window's length.
 STEADIEST = 0.7
 
 
-@dataclass
-class Hsic:
+@dataclass(frozen=True)
+class Groups(Part):
+    """All the pairs within each of some groups of channels, end to end."""
+
+    members: list[SlidingHsic]
+    pairs: int
+
+
+@dataclass(frozen=True)
+class Hsic(Part):
     """Watches `pairs`, the most dependent on the reference first."""
 
+    SLID: ClassVar = ("now", "latest")
     windowed: ClassVar[bool] = True
 
-    groups: list[SlidingHsic]
+    groups: Groups
     window: int
     stride: int
-    pairs: np.ndarray  # (P, 2) channels
-    places: np.ndarray  # (P,): where each is among the groups' pairs
-    usual: np.ndarray  # (P,)
-    scales: np.ndarray  # (3, P)
-    now: np.ndarray  # (P,)
-    latest: np.ndarray  # (1, M + 1) evidence
+    pairs: Int2  # (P, 2) channels
+    places: Int1  # (P,): where each is among the groups' pairs
+    usual: Float1  # (P,)
+    scales: Float2  # (3, P)
+    now: Float1  # (P,)
+    latest: Float1  # (M + 1,) evidence
     limit: float = np.inf
 
     @classmethod
@@ -43,9 +53,10 @@ class Hsic:
         rows, window, names = reference.rows, reference.window, reference.channels
         listed = np.sort([[column(c, names, "pairs") for c in p] for p in settings.pairs or ()])
         sets = [np.unique(listed)] if listed.size else reference.groups
-        groups = [SlidingHsic.fit(reference.z[reference.usable], s, window) for s in sets]
+        members = [SlidingHsic.fit(reference.z[reference.usable], s, window) for s in sets]
         pairs = np.vstack([s[np.column_stack(np.triu_indices(len(s), 1))] for s in sets])
-        fresh = fresh_rows(rows, rows.ends, window, trial_stride(window, reference.stride))
+        groups = Groups(members, len(pairs))
+        fresh = fresh_rows(rows.age, rows.ends, window, trial_stride(window, reference.stride))
         values = _slide(groups, rows.z, rows.ends + rows.past, fresh)
         values[~usable_ends(reference)] = np.nan
         seen = (~np.isnan(values)).sum(axis=0)
@@ -54,40 +65,51 @@ class Hsic:
         if listed.size:
             watched = np.isin(pairs @ [len(names), 1], listed @ [len(names), 1])
         places = np.flatnonzero(watched)[np.argsort(-usual[watched], kind="stable")]
-        scales, deviates = standardise(_strength(values[:, places]), STEADIEST / np.sqrt(window))
+        scales, deviates = standardise(_strengths(values, places), STEADIEST / np.sqrt(window))
         detector = cls(
             groups, window, reference.stride, pairs[places], places, usual[places], scales,
-            np.full(len(places), np.nan), np.full((1, len(names) + 1), np.nan),
+            np.full(len(places), np.nan), np.full(len(names) + 1, np.nan),
         )  # fmt: skip
         return detector, per_row(reference, np.fmax.reduce(deviates, axis=1, initial=np.nan))
 
+    @compiled
     def judge(self, rows: Rows, out: np.ndarray) -> None:
-        evidence = self.latest
+        evidence = np.zeros((len(rows.ends), out.shape[1]))
         if len(rows.ends):
-            fresh = fresh_rows(rows, rows.ends, self.window, self.stride)
-            values = _slide(self.groups, rows.z, rows.ends + rows.past, fresh).take(self.places, 1)
-            evidence = np.vstack([self.latest, np.zeros((len(values), out.shape[1]))])
-            _gather(_strength(values), self.scales, self.pairs, evidence[1:])
-            self.now, self.latest = values[-1].astype(float), evidence[-1:].copy()
-        hold(rows.ends, rows.age, evidence, self.window, out)
+            fresh = fresh_rows(rows.age, rows.ends, self.window, self.stride)
+            values = _slide(self.groups, rows.z, rows.ends + len(rows.z) - len(out), fresh)
+            _gather(_strengths(values, self.places), self.scales, self.pairs, evidence)
+            for p, place in enumerate(self.places):
+                self.now[p] = values[-1, place]
+        hold(rows, self.window, self.latest, evidence, out)
 
     def measure(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's HSIC over the last window of `z`, and its signed deviate. Changes nothing."""
-        end, whole = np.array([len(z) - 1]), np.array([self.window])
-        values = _slide(deepcopy(self.groups), z, end, whole)[0, self.places]
-        offset = _strength(values) - self.scales[0]
-        return values, offset * np.where(offset > 0, self.scales[1], self.scales[2])
+        values = _slide(deepcopy(self.groups), z, np.array([len(z) - 1]), np.array([self.window]))
+        offset = _strengths(values, self.places)[0] - self.scales[0]
+        return values[0, self.places], offset * np.where(offset > 0, *self.scales[1:])
 
 
-def _slide(
-    groups: list[SlidingHsic], z: np.ndarray, ends: np.ndarray, fresh: np.ndarray
-) -> np.ndarray:
-    return np.hstack([group.slide(z, ends, fresh) for group in groups])
+@compiled
+def _slide(groups: Groups, z: np.ndarray, ends: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+    """Return (windows, pairs). A window ends at z[end], with `fresh` new rows."""
+    values, first = np.empty((len(ends), groups.pairs), np.float32), 0
+    for group in groups.members:
+        for w, end in enumerate(ends):
+            slide(group, z[: end + 1], fresh[w], values[w, first:])
+        first += len(group.columns) * (len(group.columns) - 1) // 2
+    return values
 
 
-def _strength(values: np.ndarray) -> np.ndarray:
+@compiled
+def _strengths(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Fisher's transform, under which the spread hardly depends on the level."""
-    return np.arctanh(np.sqrt(values.clip(0, 0.99)))
+    out, one = np.empty((len(values), len(places)), np.float32), np.float32(1)
+    for w in range(len(out)):
+        for p, place in enumerate(places):
+            root = np.sqrt(np.minimum(values[w, place], np.float32(0.99)))
+            out[w, p] = np.log((one + root) / (one - root)) / 2
+    return out
 
 
 @compiled

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.engine.charts import Charts
+from monitor.engine.charts import Charts, chart
 from monitor.engine.condition import fences
 from monitor.engine.rows import FLOOR, Reference, Rows, folds
 from monitor.engine.settings import Settings
@@ -18,7 +18,7 @@ KERNEL_ROWS = 500
 KERNEL_COMPONENTS = 32
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Principal:
     windowed: ClassVar[bool] = False
 
@@ -44,7 +44,7 @@ class _Principal:
     def judge(self, rows: Rows, out: np.ndarray) -> None:
         evidence = np.empty((len(out), 2))
         distances = _distances(self.scorer, rows.z[rows.past :], rows.usable)
-        self.charts.judge(distances, self.limit, evidence)
+        chart(self.charts, distances, self.limit, evidence)
         out[:, :-1], out[:, -1] = 0, evidence[:, -1]
 
 

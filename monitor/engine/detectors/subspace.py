@@ -4,17 +4,20 @@ Rows are whitened across channels first, so that a broken relation is a large mo
 freed of what the row before predicts, so that a window holds many independent samples.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from monitor.engine.calibrate import effective_rows, standardise, widening
+from monitor.engine.compiled import compiled
 from monitor.engine.condition import fences
 from monitor.engine.detectors.windows import fresh_rows, hold, per_row, usable_ends
+from monitor.engine.parts import Float1, Float2, Part
+from monitor.engine.products import padded, product
 from monitor.engine.rows import FLOOR, Reference, Rows, folds, trial_stride
 from monitor.engine.settings import Settings
-from monitor.engine.sliding_subspace import SlidingSubspace
+from monitor.engine.sliding_subspace import SlidingSubspace, slide
 from monitor.stats.kernel import median_gamma
 
 # D is this many evenly spaced rows of the reference, so that a long reference costs no more.
@@ -24,13 +27,13 @@ COMPONENTS = 8
 FARTHEST = 1e4
 
 
-@dataclass
-class Whitened:
+@dataclass(frozen=True)
+class Whitened(Part):
     """The sliding score, on whitened innovations."""
 
-    rotation: np.ndarray  # (M, k)
-    centre: np.ndarray  # (k,)
-    carry: np.ndarray  # (k,): how much of a component lasts to the next row
+    rotation: Float2  # (M, k), padded
+    centre: Float1  # (k,)
+    carry: Float1  # (k,): how much of a component lasts to the next row
     sliding: SlidingSubspace
 
     @classmethod
@@ -49,34 +52,49 @@ class Whitened:
         centre, gamma = landmarks.mean(axis=0), settings.gamma or median_gamma(landmarks)
         components = min(settings.n_components or COMPONENTS, window - 1)
         sliding = SlidingSubspace.fit(landmarks - centre, gamma, components, window)
-        return cls(rotation, centre, carry, sliding)
-
-    def innovations(self, z: np.ndarray) -> np.ndarray:
-        """The conditioned rows, on which a(D, D′) is taken, for z[1:]."""
-        rotated = z.clip(-FARTHEST, FARTHEST) @ self.rotation
-        return rotated[1:] - self.carry * rotated[:-1] - self.centre
-
-    def cosines(self, z: np.ndarray, ends: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-        first = ends[0] + 1 - fresh[0]
-        conditioned = self.innovations(z[first - 1 : ends[-1] + 1])
-        return self.sliding.cosines(conditioned, ends - first, fresh)
+        return cls(padded(rotation), centre, carry, sliding)
 
 
-@dataclass
-class Subspace:
+@compiled
+def innovations(model: Whitened, z: np.ndarray) -> np.ndarray:
+    """The conditioned rows, on which a(D, D′) is taken, for z[1:]."""
+    tame, out = np.empty(z.shape), np.empty((len(z) - 1, len(model.centre)))
+    for t in range(len(z)):
+        for j in range(z.shape[1]):
+            tame[t, j] = min(max(z[t, j], -FARTHEST), FARTHEST)
+    rotated = product(tame, model.rotation)
+    for t in range(len(out)):
+        for k in range(out.shape[1]):
+            out[t, k] = rotated[t + 1, k] - model.carry[k] * rotated[t, k] - model.centre[k]
+    return out
+
+
+@compiled
+def _cosines(model: Whitened, z: np.ndarray, ends: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+    """The largest and the mean squared cosine of each window. It ends at z[end]."""
+    cosines = np.empty((len(ends), 2))
+    for w, end in enumerate(ends):
+        entering = innovations(model, z[end - fresh[w] : end + 1])
+        cosines[w, 0], cosines[w, 1] = slide(model.sliding, entering)
+    return cosines
+
+
+@dataclass(frozen=True)
+class Subspace(Part):
     """Watches the smallest principal angle, and the mean of all, which sees a partial turn."""
 
+    SLID: ClassVar = ("latest", "score")
     windowed: ClassVar[bool] = True
 
     model: Whitened
     window: int
     stride: int
-    # (3, 2), or None if the user's own limit applies to a(D, D′) itself.
-    scales: np.ndarray | None
-    latest: np.ndarray  # (1, M + 1) evidence
+    # (3, 2), or empty if the user's own limit applies to a(D, D′) itself.
+    scales: Float2
+    # The latest window's evidence (M + 1,), and its a(D, D′).
+    latest: Float1
+    score: Float1 = field(default_factory=lambda: np.full(1, np.nan))
     limit: float = np.inf
-    # a(D, D′) of the latest call that completed any windows.
-    scores: np.ndarray = field(default_factory=lambda: np.full(1, np.nan))
 
     @classmethod
     def fit(cls, reference: Reference, settings: Settings) -> tuple[Self, np.ndarray]:
@@ -86,41 +104,42 @@ class Subspace:
         # A channel that has not shown its range may go well beyond what it has shown.
         wander = (2 * (widening(effective_rows(rows.residuals[0])) - 1)) ** 2
         model = Whitened.fit(tame, learn + rows.past, wander, window, settings)
-        detector = cls(model, window, stride, None, np.full((1, tame.shape[1] + 1), np.nan))
+        detector = cls(model, window, stride, np.empty((0, 2)), np.full(tame.shape[1] + 1, np.nan))
         if settings.subspace_limit:
-            detector.limit = settings.subspace_limit
-            return detector, np.full(len(rows.age), np.nan)
+            return replace(detector, limit=settings.subspace_limit), np.full(len(rows.age), np.nan)
         turns = np.full((len(rows.ends), 2), np.nan)
         for fold in folds(reference.usable):
             inside = (rows.ends >= fold.start) & (rows.ends < fold.stop)
             others = learn[(learn <= fold.start - window) | (learn >= fold.stop)]
             if inside.any() and len(others) > COMPONENTS:
                 model = Whitened.fit(tame, others + rows.past, wander, window, settings)
-                fresh = fresh_rows(rows, rows.ends[inside], window, trial_stride(window, stride))
+                ends = rows.ends[inside]
+                fresh = fresh_rows(rows.age, ends, window, trial_stride(window, stride))
                 fresh[0] = window
-                turns[inside] = _turns(model.cosines(rows.z, rows.ends[inside] + rows.past, fresh))
+                turns[inside] = _turns(_cosines(model, rows.z, ends + rows.past, fresh))
         turns[~usable_ends(reference)] = np.nan
-        detector.scales, deviates = standardise(turns, floor=0.01, both_sides=False)
-        return detector, per_row(reference, deviates.max(axis=1))
+        scales, deviates = standardise(turns, floor=0.01, both_sides=False)
+        return replace(detector, scales=scales), per_row(reference, deviates.max(axis=1))
 
-    def judge(self, rows: Rows, out: np.ndarray) -> None:
-        evidence = self.latest
+    @compiled
+    def judge(self, rows: Rows, out: np.ndarray) -> np.ndarray:
+        """Also return a(D, D′) of each window that these rows complete."""
+        scores, evidence = np.empty(len(rows.ends)), np.zeros((len(rows.ends), out.shape[1]))
         if len(rows.ends):
-            fresh = fresh_rows(rows, rows.ends, self.window, self.stride)
-            cosines = self.model.cosines(rows.z, rows.ends + rows.past, fresh)
-            self.scores = 1 - cosines[:, -1]
-            evidence = np.vstack([self.latest, np.zeros((len(fresh), out.shape[1]))])
-            evidence[1:, -1] = self._evidence(cosines)
-            self.latest = evidence[-1:].copy()
-        hold(rows.ends, rows.age, evidence, self.window, out)
+            fresh = fresh_rows(rows.age, rows.ends, self.window, self.stride)
+            cosines = _cosines(self.model, rows.z, rows.ends + len(rows.z) - len(out), fresh)
+            turns, scales = _turns(cosines), self.scales
+            for w in range(len(scores)):
+                self.score[0] = scores[w] = 1 - cosines[w, 0]
+                evidence[w, -1] = 0 if len(scales) else scores[w]
+                for k in range(2 if len(scales) else 0):
+                    deviate = (turns[w, k] - scales[0, k]) * scales[1, k]
+                    evidence[w, -1] = np.maximum(evidence[w, -1], deviate)
+        hold(rows, self.window, self.latest, evidence, out)
+        return scores
 
-    def _evidence(self, cosines: np.ndarray) -> np.ndarray:
-        if self.scales is None:
-            return self.scores
-        return ((_turns(cosines) - self.scales[0]) * self.scales[1]).max(axis=1).clip(0)
 
-
+@compiled
 def _turns(cosines: np.ndarray) -> np.ndarray:
     """The squared cosines saturate, so their tails are followed on √(−log cos²)."""
-    both = np.column_stack([cosines[:, -1], cosines.mean(axis=1)])
-    return np.sqrt(-np.log(np.maximum(both, 1e-12)))
+    return np.sqrt(-np.log(np.maximum(cosines, 1e-12)))

@@ -6,9 +6,13 @@ from monitor.engine.compiled import compiled
 from monitor.engine.rows import Reference, Rows
 
 
-def fresh_rows(rows: Rows, ends: np.ndarray, window: int, stride: int) -> np.ndarray:
+@compiled
+def fresh_rows(age: np.ndarray, ends: np.ndarray, window: int, stride: int) -> np.ndarray:
     """How many rows each window has that the one before it lacked."""
-    return np.where(rows.age[ends] == window, window, min(stride, window))
+    fresh = np.empty_like(ends)
+    for w, end in enumerate(ends):
+        fresh[w] = window if age[end] == window else min(stride, window)
+    return fresh
 
 
 def usable_ends(reference: Reference) -> np.ndarray:
@@ -20,18 +24,21 @@ def usable_ends(reference: Reference) -> np.ndarray:
 
 @compiled
 def hold(
-    ends: np.ndarray, age: np.ndarray, evidence: np.ndarray, window: int, out: np.ndarray
+    rows: Rows, window: int, latest: np.ndarray, evidence: np.ndarray, out: np.ndarray
 ) -> None:
-    """Give each row the latest window's evidence. `evidence[0]` is from before these rows."""
-    latest = 0
+    """Give each row the evidence of the last window so far, which `latest` keeps between calls."""
+    w = 0
     for t in range(len(out)):
-        latest += latest < len(ends) and ends[latest] == t
-        for j in range(out.shape[1]):
-            out[t, j] = evidence[latest, j] if age[t] >= window else np.nan
+        if w < len(rows.ends) and rows.ends[w] == t:
+            for j in range(len(latest)):
+                latest[j] = evidence[w, j]
+            w += 1
+        for j in range(len(latest)):
+            out[t, j] = latest[j] if rows.age[t] >= window else np.nan
 
 
 def per_row(reference: Reference, evidence: np.ndarray) -> np.ndarray:
     """Spread the evidence of the reference's windows over its rows."""
-    rows, out = reference.rows, np.empty((len(reference.z), 1))
-    hold(rows.ends, rows.age, np.r_[np.nan, evidence].reshape(-1, 1), reference.window, out)
+    out = np.empty((len(reference.z), 1))
+    hold(reference.rows, reference.window, np.full(1, np.nan), evidence.reshape(-1, 1), out)
     return out[:, 0]

@@ -1,0 +1,85 @@
+"""The compiled way of a row: intake, the default detectors and the alerts, in one call."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from monitor.engine.alerts import Alerts, update
+from monitor.engine.compiled import compiled
+from monitor.engine.detectors import Detector, Hsic, Residual, Subspace
+from monitor.engine.intake import Intake, take
+from monitor.engine.parts import Int1, Part
+from monitor.engine.rows import Rows
+
+_residual, _subspace, _hsic = Residual.judge, Subspace.judge, Hsic.judge
+
+
+class Seen(NamedTuple):
+    """What the sensor checks and the detectors made of n rows."""
+
+    rows: Rows
+    trouble: np.ndarray  # (n, M)
+    evidence: np.ndarray  # (detectors, n, M + 1)
+    subspace: np.ndarray  # a(D, D′) at each of `rows.ends`
+
+
+@dataclass(frozen=True)
+class Core(Part):
+    """The parts that are compiled together. Other detectors judge between `see` and `conclude`."""
+
+    intake: Intake
+    alerts: Alerts
+    residuals: list[Residual]
+    subspaces: list[Subspace]
+    hsics: list[Hsic]
+    # Where the evidence of each of those detectors goes.
+    slots: Int1
+
+    @classmethod
+    def of(cls, intake: Intake, detectors: list[Detector], alerts: Alerts) -> Self:
+        kinds = Residual, Subspace, Hsic
+        slots = [[s for s, d in enumerate(detectors) if isinstance(d, kind)] for kind in kinds]
+        residuals, subspaces, hsics = [list[Any](detectors[s] for s in some) for some in slots]
+        return cls(intake, alerts, residuals, subspaces, hsics, np.concatenate(slots))
+
+
+@compiled
+def see(core: Core, x: np.ndarray, held: np.ndarray, breaks: np.ndarray) -> Seen:
+    rows, trouble = take(core.intake, x, held, breaks)
+    evidence = np.empty((len(core.alerts.limits), len(x), x.shape[1] + 1))
+    subspace, d = np.full(len(rows.ends), np.nan), 0
+    for residual in core.residuals:
+        _residual(residual, rows, evidence[core.slots[d]])
+        d += 1
+    for detector in core.subspaces:
+        subspace = _subspace(detector, rows, evidence[core.slots[d]])
+        d += 1
+    for hsic in core.hsics:
+        _hsic(hsic, rows, evidence[core.slots[d]])
+    return Seen(rows, trouble, evidence, subspace)
+
+
+@compiled
+def conclude(core: Core, seen: Seen, score: np.ndarray, alarm: np.ndarray) -> Any:
+    """Fill `score` and `alarm`. Handing arrays to Python is dear, so most rows return None.
+
+    Others return the strides' ends, their a(D, D′), the alerts' changes, and what explains those.
+    """
+    rows = seen.rows
+    changes = update(core.alerts, seen.evidence, seen.trouble, rows.residuals[0], score, alarm)
+    if not len(changes) and not len(rows.ends):
+        return None
+    return rows.ends, seen.subspace, changes, rows.measured, rows.age, seen.trouble, seen.evidence
+
+
+@compiled
+def step(
+    core: Core,
+    x: np.ndarray,
+    held: np.ndarray,
+    breaks: np.ndarray,
+    score: np.ndarray,
+    alarm: np.ndarray,
+) -> Any:
+    return conclude(core, see(core, x, held, breaks), score, alarm)

@@ -1,0 +1,127 @@
+"""A run of numbers held in vector registers, as a Numba type with +, −, × and ÷.
+
+The compiler vectorises a loop by itself, but will not keep running sums for several rows in
+registers, which is what makes a matrix product fast. It maps these onto any processor.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import config, extending, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import models, overload, register_model
+
+from monitor.engine.compiled import LIBERTIES
+
+# Rows are padded to whole blocks of this many bytes, on every machine.
+BLOCK = 128
+FEATURES = getattr(config, "CPU_FEATURES", None) or get_host_cpu_features()
+# Four running sums must fit in the registers, with room to spare.
+BYTES = BLOCK if "+avx512f" in FEATURES else BLOCK // 2
+INDEX = ir.IntType(32)
+# Its own annotations count the typing context among the caller's arguments.
+intrinsic: Any = extending.intrinsic
+
+
+class Lanes(types.Type):
+    def __init__(self, item: Any) -> None:
+        self.item, self.count = item, BYTES * 8 // item.bitwidth
+        super().__init__(f"Lanes({item})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        item = manager.lookup(lanes.item).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(item, lanes.count))
+
+
+def _place(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind, index = signature.args[:2]
+    given = zip(cgutils.unpack_tuple(builder, values[1]), index, strict=True)
+    indices = [context.cast(builder, value, of, types.intp) for value, of in given]
+    array = context.make_array(kind)(context, builder, values[0])
+    place = cgutils.get_item_pointer(context, builder, kind, array, indices)
+    return builder.bitcast(place, context.get_value_type(Lanes(kind.dtype)).as_pointer())
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    """Put a number in every lane. Lanes stay as they are."""
+    if kind == lanes:
+        return value
+    blank = context.get_value_type(lanes)(ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, kind, lanes.item), INDEX(0))
+    return builder.shuffle_vector(first, blank, ir.VectorType(INDEX, lanes.count)(None))
+
+
+@intrinsic
+def width(_: Any, array: Any) -> Any:
+    """How many of this array's items fill the lanes."""
+    return types.intp(array), lambda context, *_: context.get_constant(
+        types.intp, Lanes(array.dtype).count
+    )
+
+
+@intrinsic
+def zeros(_: Any, array: Any) -> Any:
+    """Lanes of this array's items, all 0."""
+    lanes = Lanes(array.dtype)
+    return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The items from `array[index]` on, along the last axis. Bounds are not checked."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_value_type(signature.return_type)
+        return builder.load(_place(context, builder, signature, values), align=1, typ=kind)
+
+    return Lanes(array.dtype)(array, index), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _place(context, builder, signature, values), align=1)
+
+    return types.void(array, index, Lanes(array.dtype)), emit
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        item, (vector,) = context.get_value_type(lanes.item), values
+        name = f"llvm.vector.reduce.fadd.v{lanes.count}f{lanes.item.bitwidth}"
+        kind = ir.FunctionType(item, [item, vector.type])
+        add = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(add, [item(0), vector], fastmath=LIBERTIES)
+
+    return lanes.item(lanes), emit
+
+
+def _define(operation: Any, in_place: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        lanes = a if isinstance(a, Lanes) else b
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            both = zip(values, signature.args, strict=True)
+            spread = (_spread(context, builder, value, kind, lanes) for value, kind in both)
+            return getattr(builder, instruction)(*spread, flags=LIBERTIES)
+
+        return lanes(a, b), emit
+
+    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba wants the lambda's own signature.
+        return (lambda a, b: apply(a, b)) if Lanes in (type(a), type(b)) else None
+
+    for name in operation, in_place:
+        overload(name, jit_options={"forceinline": True})(choose)
+
+
+_define(operator.add, operator.iadd, "fadd")
+_define(operator.sub, operator.isub, "fsub")
+_define(operator.mul, operator.imul, "fmul")
+_define(operator.truediv, operator.itruediv, "fdiv")
