@@ -1,12 +1,17 @@
 """Secrets, TLS and addresses."""
 
+from __future__ import annotations
+
 import os
-import ssl
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, urlsplit
 
 from monitor.errors import InputError
+
+if TYPE_CHECKING:
+    import ssl
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +53,10 @@ class Tls:
         if self.key and not self.cert:
             raise InputError("key needs cert beside it")
 
-    def context(self, purpose: ssl.Purpose = ssl.Purpose.SERVER_AUTH) -> ssl.SSLContext:
+    def context(self, serving: bool = False) -> ssl.SSLContext:
+        import ssl  # Here, so that `check` starts quickly.
+
+        purpose = ssl.Purpose.CLIENT_AUTH if serving else ssl.Purpose.SERVER_AUTH
         files = [self.ca]
         try:
             context = ssl.create_default_context(purpose, cafile=self.ca)

@@ -1,7 +1,5 @@
 """The standard input source: delimited text or JSON Lines, row by row as they arrive."""
 
-import asyncio
-
 from monitor.errors import InputError
 from monitor.feeds.source import Intake, Source
 
@@ -12,6 +10,8 @@ class StdinSource(Source, frozen=True, kw_only=True):
         return True
 
     async def run(self, intake: Intake) -> None:
+        import asyncio
+
         from monitor.feeds.table import live
 
         try:

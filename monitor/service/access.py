@@ -1,12 +1,15 @@
 """Who may use the HTTP server. Light to import, so that `check` starts quickly."""
 
 import ipaddress
-import ssl
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from monitor.credentials import Secret, Tls, parse_url
 from monitor.errors import InputError
+
+if TYPE_CHECKING:
+    import ssl
 
 _REMEDY = "set `token: {file: PATH}`, or `allow_anonymous: true` to let them all read and write"
 
@@ -21,8 +24,8 @@ class ServerTls:
     def __post_init__(self) -> None:
         self.context()
 
-    def context(self) -> ssl.SSLContext:
-        return Tls(cert=self.cert, key=self.key).context(ssl.Purpose.CLIENT_AUTH)
+    def context(self) -> "ssl.SSLContext":
+        return Tls(cert=self.cert, key=self.key).context(serving=True)
 
 
 @dataclass(frozen=True, slots=True)

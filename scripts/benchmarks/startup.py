@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.feeds import REFERENCE, table
-from benchmarks.measure import ROOT, Row, child, within
+from benchmarks.measure import ROOT, Row, child, duration, within
 from tests.servers import COMMAND
 
 CONFIG = "streams: {{pump: {{source: {{type: http}}, reference: {{{}}}}}}}"
@@ -22,6 +22,9 @@ def rows() -> Iterator[Row]:
             config.write_text(CONFIG.format(reference))
             ours = _least([*COMMAND, "check", config])
             yield within(f"`check`{path}", ours, "`import numpy`", floor, 3)
+        libraries = _least([sys.executable, "-c", "import numpy, polars"])
+        against = f"{libraries / floor:.2f}× the time of `import numpy`"
+        yield Row("`import numpy, polars`, which reading needs", duration(libraries), against)
         scan = [*COMMAND, "scan", data, "--reference-rows", REFERENCE]
         child(scan)
         before, seconds = _compiled(), child(scan).seconds

@@ -59,14 +59,20 @@ def test_run_refuses_a_bad_reference_and_a_port_in_use(config):
         assert message in result.stderr
 
 
+def imported(path):
+    argv = [COMMAND[0], "-X", "importtime", *COMMAND[1:], "check", path]
+    imports = subprocess.run(argv, capture_output=True, text=True, check=True).stderr
+    return {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+
+
 def test_it_imports_nothing_heavy_unless_it_has_a_file_to_read(tmp_path):
     path = tmp_path / "c.yaml"
     path.write_text("streams: {a: {source: {type: http}, reference: {rows: 500}}}")
-    argv = [COMMAND[0], "-X", "importtime", *COMMAND[1:], "check", path]
-    imports = subprocess.run(argv, capture_output=True, text=True, check=True).stderr
-    names = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "yaml" in names
-    assert not names & {"numpy", "polars", "aiohttp", "numba"}
+    assert imported(path) & {"yaml", "numpy", "polars", "aiohttp", "numba"} == {"yaml"}
+
+
+def test_reading_a_reference_imports_neither_the_engine_nor_the_network(config):
+    assert imported(config()) & {"polars", "numba", "scipy", "asyncio", "ssl"} == {"polars"}
 
 
 def test_live_previews_what_is_posted_and_leaves_it_with_the_sender(config, tmp_path):
