@@ -116,7 +116,7 @@ class Decoder:
 
     def _json(self, message: Message, by_line: bool, out: Collector) -> None:
         body, origin, time = message
-        records = _json_lines(body) if by_line else _json_records(body)
+        records = _json_lines(body) if by_line else self._uniform.parse(body) or _json_records(body)
         if len(records) > MAX_RECORDS:
             raise InputError(_TOO_MANY)
         needs_time = time is not None and not (records and self._has_time(records[0]))

@@ -1,6 +1,7 @@
 """Finds the key that tells machines apart in JSON that is not split, as a table's column would."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,7 +47,7 @@ class Machines:
         self._settings, self._shapes = settings, shapes
         self._keys: dict[str, _Key] = {}
 
-    def note(self, records: list[Any]) -> None:
+    def note(self, records: Sequence[Any]) -> None:
         first = records[0] if records else None
         if self.key or not isinstance(first, dict) or self._shapes.is_reading(first):
             return
@@ -60,7 +61,7 @@ class Machines:
                 self.key = name
                 return
 
-    def _separates(self, name: str, stamps: list[str], records: list[Any]) -> bool:
+    def _separates(self, name: str, stamps: list[str], records: Sequence[Any]) -> bool:
         key = self._keys.setdefault(name, _Key(records[0][name]))
         if len(key.seen) > _MOST_VALUES or matches(name, self._not):
             return False

@@ -9,8 +9,11 @@ from monitor.errors import InputError
 from monitor.feeds.times import SECOND, Clock
 
 _UNITS = (SECOND, 10**6, 10**3, 1)
-_ISO = r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?"
-_ZONED = re.compile(rf"{_ISO}(Z|[-+]\d\d:\d\d|)", re.ASCII)
+# A time is told by its shape, in which every digit is a zero.
+_SHAPES = bytes.maketrans(b"123456789", b"0" * 9)
+_ISO = re.compile(rb"0000-00-00[T ]00:00:00(?:\.0{1,9})?(Z|[-+]00:00|)")
+# The years 2000 to 2099, in microseconds.
+_EARLIEST, _LATEST = 946_684_800 * 10**6, 4_102_444_800 * 10**6
 
 
 def epoch_unit(low: float, high: float) -> int | None:
@@ -48,14 +51,24 @@ def many_times(cells: list[Any], clock: Clock) -> np.ndarray | None:
 
 
 def _iso_times(cells: list[str], clock: Clock) -> np.ndarray | None:
-    if not (first := _ZONED.fullmatch(cells[0])) or not (first[1] or clock.zone.key == "UTC"):
-        return None
     text = "\n".join(cells) + "\n"
-    if not re.fullmatch(rf"(?:{_ISO}{re.escape(first[1])}\n)*+", text, re.ASCII):
+    shapes = text.encode(errors="replace").translate(_SHAPES)
+    first = shapes[: len(cells[0]) + 1]
+    kinds = {first[:-1]} if shapes == first * len(cells) else set(shapes.split(b"\n")[:-1])
+    if not (match := _ISO.fullmatch(first[:-1])) or not all(map(_ISO.fullmatch, kinds)):
         return None
-    walls = text.split(first[1] + "\n")[:-1]
+    if zone := cells[0][match.start(1) :]:
+        walls = text.split(zone + "\n")[:-1]
+    elif clock.zone.key == "UTC" and not any(kind[19:].strip(b".0") for kind in kinds):
+        walls = cells
+    else:
+        return None
+    if not len(walls) == len(cells) == shapes.count(b"\n"):
+        return None
     try:
-        times = np.array(walls, "datetime64[us]").view(np.int64) * 1000
-        return times + (clock.parse(cells[0]) - times[0]) if len(walls) == len(cells) else None
+        times = np.array(walls, "datetime64[us]").view(np.int64)
+        if not _EARLIEST <= times.min() <= times.max() < _LATEST:
+            return None
+        return (times - times[0]) * 1000 + clock.parse(cells[0])
     except ValueError:
         return None

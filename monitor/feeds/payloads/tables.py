@@ -10,10 +10,11 @@ import numpy as np
 from monitor.errors import InputError
 from monitor.feeds.batches import select
 from monitor.feeds.payloads.decoded import Decoded
+from monitor.feeds.payloads.uniform_table import UniformTable
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.source import Batch
 from monitor.feeds.table import Summary, Table, open_table
-from monitor.feeds.table.block import join
+from monitor.feeds.table.block import Block, join
 from monitor.feeds.table.formats import PACKED
 
 # No column has an empty name, so line numbers can travel under it.
@@ -24,7 +25,7 @@ def read_file(path: str, settings: ReadSettings, split: str | None) -> tuple[lis
     """Read a whole file. It need not have the `split` column."""
     split = split if split and has_column(path, settings, split) else None
     with open_split(path, settings, split) as table:
-        return [batch for batch, _ in _machines(table, split)], table.summary
+        return [batch for batch, _ in _machines(_whole(table), split)], table.summary
 
 
 def has_column(path: str, settings: ReadSettings, name: str) -> bool:
@@ -53,7 +54,7 @@ class PostedTables:
     def __init__(self, settings: ReadSettings, split: str | None) -> None:
         self._settings, self._split = _without(settings, split), split
         # The latest plain table, by its first line.
-        self._plain: dict[bytes, Table] = {}
+        self._plain: dict[bytes, tuple[Table, UniformTable]] = {}
 
     def decode(self, body: bytes) -> Decoded:
         """Read a table. Its records are its lines, from 0 at the header."""
@@ -64,27 +65,35 @@ class PostedTables:
             )
         names = body[: body.find(b"\n") + 1]
         if names in self._plain:
+            plain, uniform = self._plain[names]
+            if block := uniform.read(body):
+                return self._decoded(block, plain.summary.left_out, [])
             table = self._open(body)
-            table.read_like(self._plain[names])
+            table.read_like(plain)
             # Anything amiss may mean that this one is laid out differently after all.
             with suppress(InputError):
                 if not (decoded := self._read(table)).rejected:
                     return decoded
         decoded = self._read(table := self._open(body))
         if names and table.is_plain:
-            self._plain = {names: table}
+            self._plain = {names: (table, UniformTable(table, self._settings, self._split))}
         return decoded
 
     def _open(self, body: bytes) -> Table:
         return Table(iter([body]), "body", self._settings, [self._split] if self._split else [])
 
     def _read(self, table: Table) -> Decoded:
-        found, summary = list(_machines(table, self._split)), table.summary
+        return self._decoded(_whole(table), table.summary.left_out, table.summary.problems)
+
+    def _decoded(
+        self, block: Block, left_out: dict[str, str], problems: list[tuple[int, str]]
+    ) -> Decoded:
+        found = list(_machines(block, self._split))
         return Decoded(
             batches=[batch for batch, _ in found],
             records=[lines - 1 for _, lines in found],
-            rejected=[(line - 1, reason) for line, reason in summary.problems],
-            left_out={name: why for name, why in summary.left_out.items() if name != self._split},
+            rejected=[(line - 1, reason) for line, reason in problems],
+            left_out={name: why for name, why in left_out.items() if name != self._split},
         )
 
 
@@ -93,8 +102,11 @@ def _without(settings: ReadSettings, split: str | None) -> ReadSettings:
     return msgspec.structs.replace(settings, ignore=ignore)
 
 
-def _machines(table: Table, split: str | None) -> Iterator[tuple[Batch, np.ndarray]]:
-    block = join(list(table.blocks()))
+def _whole(table: Table) -> Block:
+    return join(list(table.blocks()))
+
+
+def _machines(block: Block, split: str | None) -> Iterator[tuple[Batch, np.ndarray]]:
     for part in replace(block, extra=block.extra | {_LINES: block.lines}).batches():
         lines = part.extra[_LINES].astype(np.int64)
         if not split:

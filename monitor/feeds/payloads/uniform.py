@@ -1,26 +1,26 @@
 """The fast way through JSON records that are flat and all alike: by the column."""
 
+import struct
 from collections import defaultdict
-from itertools import chain, groupby
-from operator import itemgetter
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from monitor.feeds.payloads.cells import FLAG, NUMBER, Cells, Field
 from monitor.feeds.payloads.collector import Collector
+from monitor.feeds.payloads.flat import Flat
 from monitor.feeds.payloads.point import Origin
 from monitor.feeds.payloads.shapes import Shapes
 from monitor.feeds.payloads.stamps import many_times
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.source import Batch
 from monitor.feeds.times import Clock
-from monitor.stream.blank import BLANK
 from monitor.stream.rows import Rows
 
 # Fewer records than this are quicker one by one.
 FEWEST = 4
-_NUMBERS = {float, int, bool, type(None)}
 
 
 class Uniform:
@@ -31,32 +31,33 @@ class Uniform:
     ) -> None:
         self._split, self._shapes, self._cells, self._clock = split, shapes, cells, clock
         self._missing = [code for code in settings.missing if not isinstance(code, str)]
+        # The keys of the latest message that was taken. The next is likely to have the same.
+        self._expected: tuple[str, ...] = ()
 
-    def collect(self, records: list[Any], origin: Origin, out: Collector) -> bool:
-        if len(records) < FEWEST or origin.prefix or set(map(type, records)) != {dict}:
-            return False
-        if len(set(map(len, records))) > 1 or self._shapes.is_reading(records[0]):
-            return False
-        try:
-            return self._collect(records, origin, out)
-        except (KeyError, OverflowError, ValueError):
-            return False
+    def parse(self, body: bytes) -> Flat | None:
+        """Return the records of a message that is like the last one."""
+        keys, self._expected = self._expected, ()
+        return Flat.parse(body, keys) if keys else None
 
-    def _collect(self, records: list[dict[str, Any]], origin: Origin, out: Collector) -> bool:
+    def collect(self, records: Sequence[Any], origin: Origin, out: Collector) -> bool:
+        if len(records) < FEWEST or origin.prefix or not (flat := Flat.of(records)):
+            return False
+        with suppress(struct.error, OverflowError, ValueError):
+            if not self._shapes.is_reading(flat[0]) and self._collect(flat, origin, out):
+                self._expected = flat.keys
+                return True
+        return False
+
+    def _collect(self, records: Flat, origin: Origin, out: Collector) -> bool:
         stamps = self._shapes.time_keys(records[0])
-        times = many_times(_column(records, stamps[0]), self._clock) if stamps else None
+        times = many_times(records.column(stamps[0]), self._clock) if stamps else None
         if len(stamps) > (times is not None):
             return False
         left_out: dict[str, str] = {}
         fields = self._channels(records, [*stamps, self._split], origin, left_out)
         if not _are_columns(fields):
             return False
-        flat = list(chain.from_iterable(map(itemgetter(*fields), records)))
-        if not (kinds := set(map(type, flat))) <= _NUMBERS:
-            return False
-        if type(None) in kinds:
-            flat = [BLANK if cell is None else cell for cell in flat]
-        values = np.fromiter(flat, np.float64, len(flat)).reshape(len(records), -1)
+        values = records.numbers(fields)
         out.decoded.left_out |= left_out
         self._emit(fields, values, times, self._keys(records, origin), out)
         return True
@@ -85,16 +86,19 @@ class Uniform:
         keys: list[str | None],
         out: Collector,
     ) -> None:
-        values[np.abs(values) >= 1e308] = np.nan
+        if not -1e308 < values.min() <= values.max() < 1e308:
+            values[np.abs(values) >= 1e308] = np.nan
         if self._missing:
             values[np.isin(values, self._missing)] = np.nan
         for field, column in zip(fields.values(), values.T, strict=True):
             if field.kind != NUMBER and not np.isnan(column).all():
                 field.kind = NUMBER
         channels = tuple(field.place[1] for field in fields.values() if field.place)
+        if keys.count(keys[0]) == len(keys):
+            return out.batch(Batch(Rows(channels, values, times), keys[0]), np.arange(len(keys)))
         machines: dict[str | None, list[int]] = defaultdict(list)
-        for key, run in groupby(range(len(keys)), keys.__getitem__):
-            machines[key] += run
+        for index, key in enumerate(keys):
+            machines[key].append(index)
         for key, indices in machines.items():
             rows = np.array(indices)
             data = Rows(channels, values[rows], None if times is None else times[rows])
@@ -102,7 +106,7 @@ class Uniform:
 
     def _channels(
         self,
-        records: list[dict[str, Any]],
+        records: Flat,
         taken: list[str | None],
         origin: Origin,
         left_out: dict[str, str],
@@ -118,7 +122,7 @@ class Uniform:
             if field.place and not isinstance(cell, str):
                 fields[key] = field
                 continue
-            column = _column(records, key)
+            column = records.column(key)
             if {dict, list} & set(map(type, column)) or field.kind == NUMBER:
                 return {}
             for text in set(column) if field.place else [cell]:
@@ -126,17 +130,13 @@ class Uniform:
                     return {}
         return fields
 
-    def _keys(self, records: list[dict[str, Any]], origin: Origin) -> list[str | None]:
-        if not self._split or self._split not in records[0]:
+    def _keys(self, records: Flat, origin: Origin) -> list[str | None]:
+        if not self._split or self._split not in records.keys:
             return [origin.key] * len(records)
-        return [origin.key if key is None else str(key) for key in _column(records, self._split)]
+        return [origin.key if key is None else str(key) for key in records.column(self._split)]
 
 
 def _are_columns(fields: dict[str, Field]) -> bool:
     """Say whether the fields are several different channels of one stream."""
     places = [field.place for field in fields.values() if field.place]
     return len(set(places)) >= max(2, len(places)) and not any(stream for stream, _ in places)
-
-
-def _column(records: list[dict[str, Any]], key: str) -> list[Any]:
-    return list(map(itemgetter(key), records))

@@ -35,8 +35,10 @@ JSON = st.recursive(
 )
 
 
-def outcome(records):
+def outcome(records, *earlier):
     decoder = Decoder(ReadSettings(missing=(-99,), ignore=("c",)), "fan")
+    for message in earlier:
+        decoder.decode(json.dumps(message).encode())
     decoded = decoder.decode(json.dumps(records).encode())
     found = sorted(cells(decoded.batches), key=lambda cell: (str(cell[0]), cell[2]))
     return found, decoded.rejected, decoded.left_out
@@ -57,11 +59,33 @@ def outcome(records):
 )
 def test_the_fast_path_equals_the_general_rules(spell, rows, oddity):
     records = [row | {"time": spell(row["time"])} for row in rows]
+    earlier = [row | {"a": 1, "b": 2, "c": 3} for row in records]
     if oddity:
         records[2] |= dict([oddity])
+    fast = outcome(records), outcome(records, earlier)
+    with patch.object(Uniform, "collect", return_value=False):
+        assert (outcome(records), outcome(records, earlier)) == fast
+
+
+@pytest.mark.parametrize(
+    "odd",
+    ["", "Z", "+01:00", "-00:30", ".5", ".123456789", ".", "\n", "\n2027-01-05T08:00:00", "é"],
+)
+@pytest.mark.parametrize("zone", ["", "Z", "+02:00"])
+def test_one_time_that_is_written_differently_is_read_by_the_general_rules(zone, odd):
+    times = [f"2027-01-05T08:00:0{n}{odd if n == 2 else zone}" for n in range(5)]
+    records = [{"time": time, "a": 1, "b": 2} for time in times]
     fast = outcome(records)
     with patch.object(Uniform, "collect", return_value=False):
         assert outcome(records) == fast
+
+
+def test_records_like_the_last_are_parsed_without_dicts():
+    decoder, body = Decoder(ReadSettings()), json.dumps([{"a": 1, "b": 2.5}] * 4).encode()
+    decoder.decode(body)
+    with patch("monitor.feeds.payloads.decoder.parse_json", side_effect=AssertionError):
+        (batch,) = decoder.decode(body.replace(b'"a": 1, "b": 2.5', b'"b": 3, "a": 4')).batches
+    assert (batch.data.channels, batch.data.values.tolist()) == (("a", "b"), [[4, 3]] * 4)
 
 
 @pytest.mark.parametrize("spell", SPELLINGS)

@@ -18,6 +18,18 @@ LATER = {
     "decimal commas": PLAIN.replace(".", ","),
     "units": HEADER + "UTC;;l/s;m\n" + "".join(ROWS),
     "another clock": HEADER + "".join(f"{1_799_136_000 + i}{r[19:]}" for i, r in enumerate(ROWS)),
+    "empty cells": PLAIN.replace(";1.5", ";").replace(";2.25", ";"),
+    "odd numbers": PLAIN.replace("3.25", "inf").replace("4.25", "NaN").replace("5.25", "-1e3"),
+    "a long row": PLAIN.replace(";3.25;3.5", ";3.25;3.5;1"),
+    "an empty line": PLAIN.replace(ROWS[5], "\n"),
+    "a comment": PLAIN.replace(ROWS[5], "#" + ROWS[5]),
+    "a header again": PLAIN + PLAIN,
+    "no last line end": PLAIN[:-1],
+    "other line ends": HEADER + "".join(ROWS).replace("\n", "\r\n"),
+    "odd keys": PLAIN.replace("p0", " p0 ").replace("p1;1.", ";1."),
+    "quotes": PLAIN.replace("p0", '"p0"'),
+    "zones": PLAIN.replace(";p", "+02:00;p"),
+    "no time": PLAIN.replace("2027-01-05 08:00:07", ""),
     "another order": PLAIN.replace("flow;head", "head;flow"),
 }
 
@@ -30,21 +42,39 @@ def contents(decoded):
     return batches, [r.tolist() for r in decoded.records], decoded.rejected, decoded.left_out
 
 
-def after_a_plain_table():
-    tables = PostedTables(ReadSettings(), "pump")
-    tables.decode(PLAIN.encode())
+SETTINGS = [{}, {"missing": (6.25, "2.5"), "rename": {"head": "lift"}}, {"timezone": "Asia/Tokyo"}]
+
+
+def after_a_plain_table(first=PLAIN, **settings):
+    tables = PostedTables(ReadSettings(**settings), "pump")
+    tables.decode(first.encode())
     return tables
 
 
+@pytest.mark.parametrize("settings", SETTINGS)
 @pytest.mark.parametrize("kind", LATER)
-def test_a_later_table_is_read_as_a_first_one_would_be(kind):
+def test_a_later_table_is_read_as_a_first_one_would_be(kind, settings):
     body = LATER[kind].encode()
-    fresh = PostedTables(ReadSettings(), "pump").decode(body)
+    fresh = PostedTables(ReadSettings(**settings), "pump").decode(body)
     assert fresh.batches
-    assert contents(after_a_plain_table().decode(body)) == contents(fresh)
+    assert contents(after_a_plain_table(**settings).decode(body)) == contents(fresh)
+
+
+@pytest.mark.parametrize("kind", ["the same", "another clock"])
+def test_a_table_with_nothing_amiss_takes_the_fast_path(monkeypatch, kind):
+    body = LATER[kind].encode()
+    fresh, tables = (
+        PostedTables(ReadSettings(), "pump").decode(body),
+        after_a_plain_table(LATER[kind]),
+    )
+    monkeypatch.delattr(PostedTables, "_open")
+    assert contents(tables.decode(body)) == contents(fresh)
 
 
 def test_the_columns_of_a_plain_table_are_found_once(monkeypatch):
     tables = after_a_plain_table()
     monkeypatch.delattr(convert, "find_layout")
-    assert [len(batch.data) for batch in tables.decode(PLAIN.encode()).batches] == [75, 75]
+    assert [len(batch.data) for batch in tables.decode(LATER["quotes"].encode()).batches] == [
+        75,
+        75,
+    ]
