@@ -6,11 +6,11 @@ Work travels as pickled bytes: Ray would hand over arrays read-only, and pin the
 import os
 import pickle
 import traceback
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import ray
+from msgspec.structs import replace
 
 from monitor.service.scorer import CODE, Scorer, Step
 from monitor.service.workers import WorkerLost
@@ -59,7 +59,7 @@ class Actor:
         return self._lighten(token, self._scorers[token].step(*args))
 
     def _history(self, token: int) -> dict[str, Any] | None:
-        return self._scorers[token].recorder.history()
+        return self._scorers[token].history()
 
     def _leave(self, token: int) -> None:
         del self._scorers[token]

@@ -3,11 +3,11 @@
 import asyncio
 import pickle
 import time
-from dataclasses import replace
 from itertools import count, cycle
 from typing import Any
 
 import ray
+from msgspec.structs import replace
 from ray.exceptions import RayError, RayTaskError
 
 from monitor.cluster import actor

@@ -5,10 +5,9 @@ import logging
 import time
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from monitor.engine.packing import pack, unpack
 from monitor.errors import InputError
@@ -56,7 +55,7 @@ class Feed(Health):
         self._machines = f"{self.name}\tmachine_key", self._identity
         for (body,) in () if self.split else fleet.store.read(query, *self._machines):
             if not (self.options.machine_key or matches(unpack(body), self.options.ignore)):
-                self.options = msgspec.structs.replace(self.options, machine_key=unpack(body))
+                self.options = replace(self.options, machine_key=unpack(body))
         units: dict[str, str] = {}
         for (body,) in fleet.store.read(query, f"{self.name}\tunits", ""):
             rename = block.read.since(unpack(body)["rename"]).rename
@@ -84,7 +83,7 @@ class Feed(Health):
     def left_out(self, name: str, reason: str) -> None:
         """Remember a key that names machines, or the first rows after a restart would be mixed."""
         if reason == NAMES_MACHINES and not self.options.machine_key:
-            self.options = msgspec.structs.replace(self.options, machine_key=name)
+            self.options = replace(self.options, machine_key=name)
             row = *self._machines, pack(name)
             self._fleet.store.write("REPLACE INTO source VALUES (?, ?, ?)", *row)
             self.unused.pop(name, None)
@@ -287,7 +286,7 @@ class Feed(Health):
         if settings.reference.path and known.find(key) is None:
             rows = known.rows
             log.warning("%s: no reference for %r; it learns from %d rows", self.name, key, rows)
-            settings = msgspec.structs.replace(settings, reference=ReferenceSettings(rows=rows))
+            settings = replace(settings, reference=ReferenceSettings(rows=rows))
         times = settings.reference.ranges, settings.reference.exclude
         ranges = repr(times) if any(times) else ""
         origin, file = known.digest(key) + ranges, known.file and known.file + ranges

@@ -9,6 +9,7 @@ from monitor.service import journal
 from monitor.service.alerts import Alerts
 from monitor.service.config import Block
 from monitor.service.delivery import Delivery
+from monitor.service.log import Log
 from monitor.service.scorer import Recipe
 from monitor.service.store import Store
 from monitor.service.stream import Stream
@@ -23,7 +24,7 @@ class Fleet:
     def __init__(self, store: Store, workers: Workers | None = None) -> None:
         self.streams: dict[str, Stream] = {}
         self.store, self.alerts, self.workers = store, Alerts(store), workers or Workers()
-        self.delivery, self._log = Delivery(self.alerts), journal.Log(store)
+        self.delivery, self._log = Delivery(self.alerts), Log(store)
         # The names of the configuration's blocks, and whether its latest reload worked.
         self.blocks: set[str] = set()
         self.reloaded = True

@@ -1,31 +1,20 @@
-"""The streams' part of the store: references, the latest checkpoints and the log since."""
+"""The streams' part of the store: references, history and the latest checkpoints."""
 
-import json
 import math
-import sys
 import time
-from bisect import bisect_right
-from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
 from monitor.engine.archive import Normal
 from monitor.engine.packing import is_sound, pack, unpack
 from monitor.service.history import KEPT_VALUES, KEPT_VALUES_IF_SPLIT
+from monitor.service.log import Log
 from monitor.service.store import Store
-from monitor.stream.log import Data
 from monitor.stream.progress import Progress
 from monitor.stream.repeats import Repeats
-from monitor.stream.rows import Readings, Rows
 
 _OURS = "WHERE source = ? AND key = ?"
-_LISTED = "WHERE number IN (SELECT value FROM json_each(?))"
-# A log entry's kind, by the shape of its data.
-_KINDS: dict[str, Any] = {"rows": Rows, "readings": Readings}
-# Spent entries are deleted together, after this many bytes of new ones.
-SWEEP_BYTES = 2**23
 # The first version of a reference is kept, and this many of the latest.
 KEPT_VERSIONS = 20
 _TRIM_HISTORY = f"""
@@ -61,47 +50,6 @@ class Checkpoint:
     stretch: tuple[int, bool, int, bytes] | None = None
 
 
-class Log:
-    """The entries of all streams in one sequence, so that a commit touches few pages.
-
-    For the same reason the file has no index by stream, and one is kept here instead.
-    """
-
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        (self._last,) = store.read("SELECT ifnull(max(seq), 0) FROM sqlite_sequence")[0]
-        self._numbers: dict[tuple[str, str], list[int]] = defaultdict(list)
-        for number, source, key in store.read("SELECT number, source, key FROM log ORDER BY 1"):
-            self._numbers[source, key].append(number)
-        self._spent: list[int] = []
-        self._written = 0
-
-    def append(self, stream: tuple[str, str], entry: Data) -> int:
-        kind, body = "rows" if isinstance(entry.batch, Rows) else "readings", pack(entry)
-        self._last, self._written = self._last + 1, self._written + len(body)
-        self._numbers[stream].append(self._last)
-        self.store.write("INSERT INTO log VALUES (?,?,?,?,?)", self._last, *stream, kind, body)
-        return self._last
-
-    def entries(self, stream: tuple[str, str], after: int) -> list[tuple[int, Data]]:
-        numbers = json.dumps([number for number in self._numbers[stream] if number > after])
-        rows = self.store.read(f"SELECT number, kind, body FROM log {_LISTED} ORDER BY 1", numbers)
-        return [(number, _entry(kind, unpack(body))) for number, kind, body in rows]
-
-    def trim(self, stream: tuple[str, str], through: float) -> None:
-        numbers = self._numbers.pop(stream, [])
-        count = bisect_right(numbers, through)
-        self._spent += numbers[:count]
-        if rest := numbers[count:]:
-            self._numbers[stream] = rest
-        if self._written > SWEEP_BYTES:
-            self.sweep()
-
-    def sweep(self) -> None:
-        self.store.write(f"DELETE FROM log {_LISTED}", json.dumps(self._spent))
-        self._spent, self._written = [], 0
-
-
 class Journal:
     def __init__(self, log: Log, source: str, key: str) -> None:
         self.log, self.store, self.id = log, log.store, (source, key)
@@ -113,6 +61,9 @@ class Journal:
     def mark(self) -> Mark:
         rows = self.store.read(f"SELECT progress FROM stream {_OURS}", *self.id)
         return unpack(rows[0][0], Mark) if rows and rows[0][0] else Mark()
+
+    def has_cache(self, tag: str) -> bool:
+        return bool(self.store.read(f"SELECT 1 FROM cache {_OURS} AND tag = ?", *self.id, tag))
 
     def checkpoint(self, mark: Mark, tag: str | None) -> Checkpoint:
         """Return the cache if it is sound and has this tag, and else the stored reference."""
@@ -176,10 +127,3 @@ def forget(log: Log, source: str, key: str) -> None:
     log.sweep()
     for table in ("stream", "cache", "reference", "history"):
         log.store.write(f"DELETE FROM {table} {_OURS}", source, key)
-
-
-def _entry(kind: str, document: dict[str, Any]) -> Data:
-    # In an entry of one row, names of its own would outweigh all the rest.
-    document["batch"]["channels"] = tuple(map(sys.intern, document["batch"]["channels"]))
-    batch = msgspec.convert(document["batch"], _KINDS[kind])
-    return Data(batch, document["arrival"], document["recorded"])

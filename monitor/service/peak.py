@@ -21,10 +21,12 @@ class Peak:
 
     def add(self, verdicts: Iterable[Verdicts]) -> None:
         for part in verdicts:
-            second, score = int(self._clock()), np.fmax.reduce(part.score, initial=math.nan)
-            if self._seconds and self._seconds[-1][0] == second:
-                score = np.fmax(score, self._seconds.pop()[1])
+            scores = part.score
+            score = scores.item() if len(scores) == 1 else np.fmax.reduce(scores, initial=math.nan)
             if not math.isnan(score):
+                second = int(self._clock())
+                if self._seconds and self._seconds[-1][0] == second:
+                    score = max(score, self._seconds.pop()[1])
                 self._seconds.append((second, float(score)))
 
     @property

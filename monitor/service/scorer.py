@@ -14,22 +14,26 @@ from monitor.engine.version import VERSION
 from monitor.feeds.names import matches
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.values import unit_factor
-from monitor.service.history import Recent
+from monitor.service.history import Reading, Recent
 from monitor.service.journal import Checkpoint
 from monitor.stream import runner
 from monitor.stream.block import Block
+from monitor.stream.durations import parse_duration
 from monitor.stream.log import Command, Entry, FitFailed, Reference, Swap
-from monitor.stream.outputs import Alert, Outputs, StreamStatus
+from monitor.stream.outputs import Alert, Outputs, StreamStatus, Verdicts, merged
 from monitor.stream.progress import Progress
 from monitor.stream.runner import Runner
 from monitor.stream.settings import StreamSettings
-from monitor.stream.upkeep import accepted, regridded
+from monitor.stream.upkeep import accepted, regridded, with_rows
 from monitor.web import recorder
 from monitor.web.recorder import Recorder
 
 _SOURCES = [*sorted(Path(runner.__file__).parent.glob("*.py")), Path(recorder.__file__)]
 # A snapshot depends on the runner's code as well as on the engine's.
 CODE = VERSION + sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:16]
+# Keeping a few rows costs as much as keeping hundreds, so verdicts are gathered up to so many rows.
+_GATHERED_ROWS = 32
+_UNLOGGED = Swap | FitFailed | Command
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +57,7 @@ class Recipe:
         return f"{CODE}/{sha256(pack(parts)).hexdigest()[:16]}"
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(msgspec.Struct, frozen=True):
     outputs: Outputs
     status: StreamStatus
     checkpoint: Checkpoint | None
@@ -67,12 +70,14 @@ class Scorer:
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self._runner = recipe, Runner(recipe.name, recipe.settings)
-        self.recorder, self._recent = Recorder(), Recent()
+        self._recorder, self._recent = Recorder(), Recent()
+        # The latest verdicts, which those two have yet to see.
+        self._gathered: list[Verdicts] = []
 
     def start(self, checkpoint: Checkpoint, firing: list[Alert]) -> Step:
         recipe = self._recipe
         if checkpoint.cache:
-            snapshot, self.recorder = unpack(checkpoint.cache, tuple[Any, Recorder])
+            snapshot, self._recorder = unpack(checkpoint.cache, tuple[Any, Recorder])
             self._runner = Runner.restore(recipe.name, recipe.settings, snapshot)
             return self._report(Outputs(fit=self._runner.fit_request), save=False)
         progress = unpack(checkpoint.progress, Progress)
@@ -87,14 +92,28 @@ class Scorer:
         return self._report(out, save=True)
 
     def step(self, entries: list[Entry], save: bool) -> Step:
-        unlogged = any(isinstance(entry, Swap | FitFailed | Command) for entry in entries)
+        if unlogged := any(isinstance(entry, _UNLOGGED) for entry in entries):
+            self._keep(Outputs())  # The model may be about to change.
         return self._report(self._runner.step(entries), save or unlogged)
 
+    def history(self) -> dict[str, Any] | None:
+        """Return what the page plots."""
+        self._keep(Outputs())
+        return self._recorder.history()
+
+    def _keep(self, out: Outputs) -> dict[str, bytes]:
+        """Pass on the gathered verdicts and then `out`. Return the scenes that this makes."""
+        gathered, self._gathered = merged(self._gathered), []
+        self._recorder.add(Outputs(gathered), self._runner.model)
+        self._recent.add(gathered + out.verdicts)
+        return self._recorder.add(out, self._runner.model)
+
     def _report(self, out: Outputs, save: bool) -> Step:
-        recipe, checkpoint = self._recipe, None
-        scenes = self.recorder.add(out, self._runner.model)
-        self._recent.add(out.verdicts)
-        if save or out.alerts or out.reference:
+        recipe, checkpoint, scenes = self._recipe, None, {}
+        save = bool(save or out.alerts or out.reference)
+        if save or out.fit or self._recorder.filming or not self._gather(out.verdicts):
+            scenes = self._keep(out)
+        if save:
             path = recipe.settings.reference.path
             units, rename = dict(recipe.read.units or {}), recipe.read.rename
             progress = self._runner.progress()
@@ -102,13 +121,22 @@ class Scorer:
             checkpoint = Checkpoint(
                 pack(progress),
                 recipe.tag,
-                pack((self._runner.snapshot(), self.recorder)),
+                pack((self._runner.snapshot(), self._recorder)),
                 pack(replace(out.reference, units=units, rename=rename)) if out.reference else None,
                 progress.version,
                 out.why or (f"read from {path}" if path else "learned"),
-                self._recent.take(),
+                self._recent.take(Reading(units, rename, recipe.settings.interval)),
             )
         return Step(out, self._runner.status(), checkpoint, scenes)
+
+    def _gather(self, verdicts: list[Verdicts]) -> bool:
+        """Put verdicts by for later, if they are still few."""
+        if verdicts:
+            first, last = (self._gathered or verdicts)[0], verdicts[-1]
+            if last.first_row + len(last.score) - first.first_row > _GATHERED_ROWS:
+                return False
+            self._gathered += verdicts
+        return True
 
     def _choose(
         self, progress: Progress, stored: bytes | None
@@ -150,6 +178,16 @@ def adapted(normal: Normal, recipe: Recipe) -> Normal | None:
     rows = narrowed(Block.of(normal), read)
     normal = replace(normal, channels=rows.channels, values=rows.values, held=rows.held)
     return regridded(normal, recipe.settings)
+
+
+def converted(rows: Block, reading: Reading | None, recipe: Recipe) -> Block | None:
+    """Do the same for rows that were scored earlier."""
+    if reading is None:
+        return narrowed(rows, recipe.read)
+    step = parse_duration(reading.interval) if reading.interval else None
+    earlier = Normal(rows.channels, rows.values, step=step, **msgspec.structs.asdict(reading))
+    normal = adapted(with_rows(earlier, rows), recipe)
+    return Block.of(normal) if normal else None
 
 
 def narrowed(rows: Block, read: ReadSettings) -> Block:

@@ -164,6 +164,8 @@ def _lock(folder: Path, stack: ExitStack) -> None:
 def _open(path: Path) -> sqlite3.Connection:
     new = not path.exists() or _inspect(path)
     database = sqlite3.connect(path, check_same_thread=False)
+    # Each page is two system calls, and large batches fill many. This applies to a new file only.
+    database.execute("PRAGMA page_size = 16384")
     for setting in ("journal_mode = WAL", "synchronous = FULL", f"journal_size_limit = {2**24}"):
         database.execute(f"PRAGMA {setting}")
     # Old log entries are deleted all the time, and overwriting them would double the writes.

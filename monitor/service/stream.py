@@ -3,28 +3,28 @@
 import asyncio
 import logging
 import time
+import zlib
 from collections import deque
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from monitor.engine.packing import unpack
-from monitor.feeds.batches import select
 from monitor.service.alerts import Alerts
 from monitor.service.journal import Checkpoint, Journal, Mark
 from monitor.service.peak import Peak
 from monitor.service.scorer import Recipe, Step
+from monitor.service.weights import SLICE_WEIGHT, count, parts, weigh
 from monitor.service.workers import WorkerLost, Workers
-from monitor.stream.log import Command, Data, End, Entry, FitFailed, Swap, Tick
+from monitor.stream.log import Command, Data, End, Entry, FitFailed, Joined, Swap, Tick
 from monitor.stream.outputs import Alert
 from monitor.stream.progress import Progress
 from monitor.stream.runner import Runner
 
 log = logging.getLogger(__name__)
 
-# Work is weighed in values. An entry's own overhead, in memory and time, is worth about this many.
-ENTRY_WEIGHT = 64
-# The most that the scoring thread takes from one stream before it turns to the next.
-SLICE_WEIGHT = 32_768
 # A stream that has caught up rests this long, so that a trickle is scored in batches.
 REST_SECONDS = 0.02
 # A checkpoint is due when the log outweighs the last one, but not before this time and weight.
@@ -62,6 +62,8 @@ class Stream:
         self._log: deque[tuple[int, Entry]] = deque()
         self._weight = self._unsaved = self._saved_weight = 0
         self._saved_at = time.monotonic()
+        # From 0.5 to 1.5. In step, a fleet's streams would all have their longest logs at once.
+        self._stagger = 0.5 + zlib.crc32(self.name.encode(errors="replace")) % 101 / 100
         self._appended = asyncio.Event()
         self._fit: asyncio.Task[Swap | FitFailed] | None = None
         self.seat = workers.seat()
@@ -90,7 +92,7 @@ class Stream:
         """Add to the log. Data is durable after the store's next commit."""
         self._ended |= isinstance(entry, End)
         if isinstance(entry, Data):
-            for part in _parts(entry):
+            for part in parts(entry):
                 self._logged = self.journal.log.append(self.journal.id, part)
                 self._enqueue(self._logged, part)
         elif not (isinstance(entry, Tick) and (self.broken or self._saturated)):
@@ -118,20 +120,24 @@ class Stream:
     def abandon(self) -> None:
         self._task.cancel()
 
-    def _load(self) -> Checkpoint:
-        mark = self.journal.mark()
+    def _load(self) -> Callable[[], Checkpoint]:
+        """Read all in which damage would matter. Return a way to get the checkpoint."""
+        journal, mark = self.journal, self.journal.mark()
         self.repeats, self._applied, self._logged = mark.repeats, mark.applied, mark.logged
-        entries = self.journal.log.entries(self.journal.id, mark.applied)
-        for number, entry in entries:
+        seen = journal.log.entries(journal.id, mark.applied, mark.logged)
+        unseen = journal.log.entries(journal.id, max(mark.applied, mark.logged))
+        for number, entry in seen + unseen:
             self._enqueue(number, entry)
             self._logged = number
-        self.repeats.recall(e.batch for n, e in entries if n > mark.logged and not e.recorded)
+        self.repeats.recall(e.batch for _, e in unseen if isinstance(e, Joined) or not e.recorded)
         self.status = replace(
             Runner(self.name, self.recipe.settings).status(),
             rows=unpack(mark.progress, Progress).rows,
             firing=tuple(self._firing()),
         )
-        return self.journal.checkpoint(mark, self.recipe.tag)
+        if journal.has_cache(tag := self.recipe.tag):
+            return partial(journal.checkpoint, mark, tag)
+        return [journal.checkpoint(mark, tag)].pop
 
     def _firing(self) -> list[Alert]:
         alerts = (notice.alert for notice in self._alerts.firing())
@@ -139,8 +145,8 @@ class Stream:
 
     def _enqueue(self, number: int, entry: Entry, first: bool = False) -> None:
         (self._log.appendleft if first else self._log.append)((number, entry))
-        self._weight += _weigh(entry)
-        self.queued_rows += _count(entry)
+        self._weight += weigh(entry)
+        self.queued_rows += count(entry)
         self._appended.set()
 
     @property
@@ -159,13 +165,14 @@ class Stream:
     def _commanded(self) -> bool:
         return bool(self._log) and isinstance(self._log[0][1], Command)
 
-    async def _supervise(self, loaded: list[Checkpoint]) -> None:
+    async def _supervise(self, loaded: list[Callable[[], Checkpoint]]) -> None:
         """After a crash, go back to the checkpoint; if that fails too, to the reference."""
         pause, again = FIRST_RETRY_SECONDS, False
         while not (self._closing and self.broken):
             try:
-                # No name here may hold the checkpoint, which is as large as the stream's state.
-                await self._work(loaded.pop() if loaded else await self._rewind(not again))
+                # No name here may hold the mark or the checkpoint, which are large.
+                await self._start(loaded.pop() if loaded else await self._rewind(not again))
+                await self._work()
                 if self._closing:
                     return
                 again = False
@@ -195,23 +202,26 @@ class Stream:
             log.info("%s: scoring works again", self.name)
             self.broken, self.status, self._lost_at = False, self._true_status, None
 
-    async def _rewind(self, use_cache: bool) -> Checkpoint:
+    async def _rewind(self, use_cache: bool) -> Callable[[], Checkpoint]:
         await self.seat.vacancy()
         await self.journal.store.settle()
         mark = self.journal.mark()
-        for number, entry in reversed(self.journal.log.entries(self.journal.id, mark.applied)):
-            if number <= self._applied:
-                self._enqueue(number, entry, first=True)
+        applied = self.journal.log.entries(self.journal.id, mark.applied, self._applied)
+        for number, entry in reversed(applied):
+            self._enqueue(number, entry, first=True)
         self._applied = mark.applied
         if self._ended:
             self._enqueue(0, End())
-        return self.journal.checkpoint(mark, self.recipe.tag if use_cache else None)
+        return partial(self.journal.checkpoint, mark, self.recipe.tag if use_cache else None)
 
-    async def _work(self, checkpoint: Checkpoint) -> None:
+    async def _start(self, load: Callable[[], Checkpoint]) -> None:
+        async with self._workers.starting:
+            checkpoint = load()
+            self._saved_weight = len(checkpoint.cache) // 8
+            self._publish(await self.seat.start(self.recipe, checkpoint, self._firing()))
+
+    async def _work(self) -> None:
         """Score until the stream closes, or is to move to another worker."""
-        self._saved_weight = len(checkpoint.cache) // 8
-        self._publish(await self.seat.start(self.recipe, checkpoint, self._firing()))
-        del checkpoint
         while not (self._closing or self._should_move):
             if self._fit and self._fit.done():
                 # Rows wait for the fit wherever its outcome falls among them, so it may go first.
@@ -235,8 +245,10 @@ class Stream:
         self.recovered.set()
         self._mend()
         if not (self._closing or (self._fit and self._fit.done())):
-            await asyncio.sleep(REST_SECONDS)
+            until = time.monotonic() + REST_SECONDS
             await self._appended.wait()
+            if (left := until - time.monotonic()) > 0 and self._weight < SLICE_WEIGHT // 8:
+                await asyncio.sleep(left)
 
     async def _advance(self) -> None:
         entries: list[Entry] = []
@@ -245,11 +257,11 @@ class Stream:
         while self._log and weight < SLICE_WEIGHT and not (entries and (answer or self._commanded)):
             number, entry = self._log.popleft()
             entries.append(entry)
-            weight += _weigh(entry)
+            weight += weigh(entry)
             self._applied = number or self._applied
-            self._unsaved += _weigh(entry) if number else 0
+            self._unsaved += weigh(entry) if number else 0
         due = (
-            self._unsaved > max(self._saved_weight, CHECKPOINT_WEIGHT)
+            self._unsaved > self._stagger * max(self._saved_weight, CHECKPOINT_WEIGHT)
             and time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
             and not self.journal.store.problem
         )
@@ -261,7 +273,7 @@ class Stream:
             if answer:
                 answer.set_result(refusal)
             self._weight -= weight
-            self.queued_rows -= sum(map(_count, entries))
+            self.queued_rows -= sum(map(count, entries))
 
     def _publish(self, step: Step) -> None:
         before, status, outputs = self.status, step.status, step.outputs
@@ -291,21 +303,3 @@ class Stream:
             self.channels = outputs.fit.channels
             self._fit = asyncio.create_task(self._workers.fit(outputs.fit))
             self._fit.add_done_callback(lambda _: self._appended.set())
-
-
-def _weigh(entry: Entry) -> int:
-    return ENTRY_WEIGHT + (entry.batch.values.size if isinstance(entry, Data) else 0)
-
-
-def _count(entry: Entry) -> int:
-    return len(entry.batch) if isinstance(entry, Data) else 0
-
-
-def _parts(entry: Data) -> list[Data]:
-    """Cut a large batch into entries of at most one slice."""
-    if _weigh(entry) <= SLICE_WEIGHT:
-        return [entry]
-    batch = entry.batch
-    size = max(1, SLICE_WEIGHT // batch.values[0].size)
-    cuts = (slice(start, start + size) for start in range(0, len(batch), size))
-    return [replace(entry, batch=select(batch, cut)) for cut in cuts]

@@ -16,7 +16,7 @@ from monitor.engine.settings import MIN_REFERENCE_ROWS
 from monitor.errors import InputError, suggest
 from monitor.service.fleet import Fleet
 from monitor.service.history import Stretch, pick
-from monitor.service.scorer import adapted, narrowed
+from monitor.service.scorer import adapted, converted
 from monitor.service.server import reply
 from monitor.service.store import Unwritable
 from monitor.service.stream import Stream
@@ -83,10 +83,11 @@ class Upkeep:
         await _obey(stream, Save())
         version = stream.status.version
         normal = await _load(stream, version)
-        current = partial(narrowed, read=stream.recipe.read)
+        current = partial(converted, recipe=stream.recipe)
         rows = await asyncio.to_thread(pick, stream.journal.stretches(), wanted, current)
         if rows is None:
-            raise InputError(f"no rows of {what} are kept: only the latest scored ones are")
+            why = "only the latest scored ones are, and none from before `interval` was removed"
+            raise InputError(f"no rows of {what} are kept: {why}")
         if not (rows := _unseen(rows, normal)):
             raise web.HTTPConflict(text=f"the rows of {what} are accepted already")
         normal = await asyncio.to_thread(extended, normal, rows)

@@ -25,6 +25,8 @@ FIT_PROCESSES = 2
 IDLE_SECONDS = 60
 # Passing between threads costs more than scoring a row, so results go back together, this often.
 ROUND_SECONDS = 0.005
+# A checkpoint is as large as its stream, so only this many are on their way to a scorer at once.
+STARTS = 16
 
 
 class WorkerLost(Exception):
@@ -66,14 +68,14 @@ class _LocalSeat:
 
     async def start(self, recipe: Recipe, checkpoint: Checkpoint, firing: list[Alert]) -> Step:
         self._scorer = Scorer(recipe)
-        return await self._score(partial(self._scorer.start, checkpoint, firing))
+        return await self._score(partial(self._scorer.start, checkpoint, firing), first=True)
 
     async def step(self, entries: list[Entry], save: bool) -> Step:
         assert self._scorer
         return await self._score(partial(self._scorer.step, entries, save))
 
     async def history(self) -> dict[str, Any] | None:
-        return await self._score(self._scorer.recorder.history) if self._scorer else None
+        return await self._score(self._scorer.history) if self._scorer else None
 
     def leave(self) -> None:
         self._scorer = None
@@ -88,6 +90,7 @@ class Workers:
         self._rounds: asyncio.Task[None] | None = None
         self._fitters: ProcessPoolExecutor | None = None
         self._slots = asyncio.Semaphore(FIT_PROCESSES)
+        self.starting = asyncio.Semaphore(STARTS)
         self._fits = 0
         self._idle: asyncio.TimerHandle | None = None
 
@@ -98,9 +101,9 @@ class Workers:
         """Return a record of each worker in a cluster."""
         return []
 
-    async def score(self, work: Callable[[], T]) -> T:
+    async def score(self, work: Callable[[], T], first: bool = False) -> T:
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.append((work, result))
+        (self._jobs.appendleft if first else self._jobs.append)((work, result))
         if self._rounds is None or self._rounds.done():
             self._rounds = asyncio.create_task(self._keep_scoring())
         return await result

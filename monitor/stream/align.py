@@ -7,10 +7,10 @@ from monitor.stream.blank import BLANK_BITS
 from monitor.stream.block import Block
 from monitor.stream.durations import SECOND, format_time, parse_duration
 from monitor.stream.grid import Grid
-from monitor.stream.log import Data, Tick
+from monitor.stream.log import Data, Joined, Tick
 from monitor.stream.rows import Readings, Rows
 from monitor.stream.slots import Slots, pack
-from monitor.stream.timing import EARLIEST_SET_CLOCK, Counters
+from monitor.stream.timing import EARLIEST_SET_CLOCK, Counters, span
 from monitor.stream.wide import Wide
 
 MOST_CHANNELS = 10_000
@@ -60,6 +60,18 @@ class Aligner(msgspec.Struct):
         index = np.array([column.get(name, -1) for name in batch.channels])[batch.index]
         known = index >= 0
         return self._to_grid(pack(index[known], batch.values[known], times[known]), waited)
+
+    def add_joined(self, joined: Joined) -> list[Block]:
+        """Add entries that are like the last one. Return nothing if they must go one by one."""
+        batch, times = joined.batch, joined.batch.times
+        if self.grid or self.interval or self.clock != ("arrival" if times is None else "data"):
+            return []
+        if times is not None and times.min() < EARLIEST_SET_CLOCK:
+            return []
+        self.arrival = joined.arrivals[-1]
+        stamps = np.repeat(joined.arrivals, joined.lengths) if times is None else times
+        block = Block(batch.channels, batch.values, stamps).onto(self.channels)
+        return [block if times is None else self.wide.add(block, self.counters)]
 
     def tick(self, tick: Tick) -> list[Block]:
         """Release the rows that have waited long enough for the rest of their readings."""
@@ -113,7 +125,7 @@ class Aligner(msgspec.Struct):
             self.clock = "arrival"
             return np.full(len(data.batch), data.arrival)
         self.clock = "data"
-        if data.recorded or times.min() >= EARLIEST_SET_CLOCK:
+        if data.recorded or span(times)[0] >= EARLIEST_SET_CLOCK:
             return times
         unset = times < EARLIEST_SET_CLOCK
         if not self.counters.unset_clock:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from monitor.errors import InputError
@@ -31,6 +32,7 @@ _UNITS |= {"w": 7 * DAY}
 _PART = r"(\d+(?:\.\d+)?) ?([a-z]+) ?"
 
 
+@lru_cache(maxsize=256)
 def parse_duration(text: str) -> int:
     """Return the nanoseconds in a duration such as `30d`, `1h30m` or `2 weeks`."""
     parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text.strip()) else []

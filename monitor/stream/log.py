@@ -3,6 +3,7 @@
 Clock readings are nanoseconds since 1970, UTC.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,31 @@ class Data:
     batch: Rows | Readings
     arrival: int = 0
     recorded: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Joined:
+    """Two or more entries of live `Data` in one batch, with the arrival and the length of each."""
+
+    batch: Rows
+    arrivals: list[int]
+    lengths: list[int]
+
+    def parts(self) -> Iterator[Data]:
+        start = 0
+        for arrival, length in zip(self.arrivals, self.lengths, strict=True):
+            yield Data(self._rows(slice(start, start + length)), arrival)
+            start += length
+
+    def rest(self) -> "Joined":
+        """Return all but the first entry."""
+        return Joined(self._rows(slice(self.lengths[0], None)), self.arrivals[1:], self.lengths[1:])
+
+    def _rows(self, cut: slice) -> Rows:
+        times = self.batch.times
+        return Rows(
+            self.batch.channels, self.batch.values[cut], times if times is None else times[cut]
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,4 +120,4 @@ class Save:
 
 
 Command = Adopt | Relearn | Pause | Save
-Entry = Data | Tick | End | Reference | Saved | Swap | FitFailed | Command
+Entry = Data | Joined | Tick | End | Reference | Saved | Swap | FitFailed | Command

@@ -1,6 +1,8 @@
 """What a runner reports. Rows count from 0 at the first one after the reference."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, Literal
 
 import msgspec
@@ -10,7 +12,7 @@ from monitor.engine.archive import Normal
 from monitor.engine.result import Blame, PairChange, ReferenceReport, Status
 from monitor.engine.settings import Settings
 from monitor.errors import InputError
-from monitor.stream.block import Block
+from monitor.stream.block import Block, join
 from monitor.stream.durations import format_time
 from monitor.stream.log import FitFailed, Swap
 
@@ -69,8 +71,7 @@ class Notice:
     fired_at: int
 
 
-@dataclass(frozen=True, slots=True)
-class Verdicts:
+class Verdicts(msgspec.Struct, frozen=True, gc=False):
     """Consecutive scored rows. The columns of `values` are the model's channels."""
 
     first_row: int
@@ -82,6 +83,26 @@ class Verdicts:
     subspace: np.ndarray
     # The rows as a reference would hold them, unless they were paused.
     rows: Block | None = None
+
+
+def merged(verdicts: Iterable[Verdicts]) -> list[Verdicts]:
+    """Join consecutive verdicts of one model, as far as they are of the same kind."""
+    runs = groupby(verdicts, lambda part: (part.times is None, part.rows is None))
+    return [_merge(list(run)) for _, run in runs]
+
+
+def _merge(parts: list[Verdicts]) -> Verdicts:
+    if len(parts) == 1:
+        return parts[0]
+    firsts, times, values, *judged, blocks = zip(*map(msgspec.structs.astuple, parts), strict=True)
+    if blocks[0] is None:
+        rows, all_values = None, np.concatenate(values)
+        all_times = None if times[0] is None else np.concatenate(times)
+    else:
+        rows = join(blocks)
+        all_times, all_values = rows.times, rows.values
+    score, alarm, window_rows, subspace = map(np.concatenate, judged)
+    return Verdicts(firsts[0], all_times, all_values, score, alarm, window_rows, subspace, rows)
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,8 +148,7 @@ class Outputs:
     refusal: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class StreamStatus:
+class StreamStatus(msgspec.Struct, frozen=True):
     """A stream as of its latest entry; safe to hand to another thread."""
 
     state: Phase

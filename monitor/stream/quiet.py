@@ -1,6 +1,7 @@
 """Expected quiet: which rows come from a machine that is stopped, settling or under maintenance."""
 
 import operator
+from functools import lru_cache
 
 import msgspec
 import numpy as np
@@ -30,6 +31,10 @@ class Quiet(msgspec.Struct):
 
     def mark(self, block: Block, settings: StreamSettings) -> Block:
         """Return the rows with `paused` set, and without the columns that only say so."""
+        if self.until is None and not (settings.pause_when or settings.settle):
+            self.stopped = self.settling = False
+            self.rows += len(block)
+            return block.onto(watched(block.channels))
         stopped = np.full(len(block), self.until is not None)
         if settings.pause_when:
             stopped |= self._holds(block, settings.pause_when)
@@ -83,5 +88,6 @@ class Quiet(msgspec.Struct):
         return settling
 
 
+@lru_cache(maxsize=256)
 def watched(channels: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in channels if not name.endswith(SIGNAL))

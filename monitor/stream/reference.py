@@ -112,6 +112,8 @@ class Pace(msgspec.Struct, frozen=True):
             return block.breaks
         if block.times is None or self.outage is None:
             return np.zeros(len(block), dtype=bool)
+        if len(block) == 1 and previous is not None:
+            return np.array([abs(block.times.item() - previous) > self.outage])
         first = block.times[0] if previous is None else previous
         return np.abs(block.times - np.concatenate(([first], block.times[:-1]))) > self.outage
 

@@ -4,7 +4,6 @@ This gate stands before the log, so that a sender is answered at once however fa
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import groupby
@@ -16,14 +15,15 @@ import numpy as np
 
 from monitor.stream.durations import MINUTE, SECOND
 from monitor.stream.rows import Readings, Rows
-from monitor.stream.timing import EARLIEST_SET_CLOCK
+from monitor.stream.timing import EARLIEST_SET_CLOCK, span
 
 REMEMBERED = 8192
+# Hashing one row costs as much as hashing many, so up to this many wait for it together.
+_UNHASHED_ROWS = 32
 TOO_OLD = f"its time is before the last {REMEMBERED:,} rows, so it may have been counted already"
 
 
-@dataclass(frozen=True, slots=True)
-class Admitted:
+class Admitted(msgspec.Struct, frozen=True):
     """What is new in a batch, how much of it was known, and the rows too old to tell."""
 
     batch: Rows | Readings
@@ -41,11 +41,37 @@ class Repeats(msgspec.Struct):
     horizon: int = EARLIEST_SET_CLOCK
     # While only old rows come: the arrival of the first, and how far behind it was.
     behind: tuple[int, int] | None = None
+    # Neither is stored: the latest time of all, once it is known, and batches not yet in `memory`.
+    newest: int | None = None
+    unhashed: list[Any] = []
 
     def admit(self, batch: Rows | Readings, arrival: int) -> Admitted:
         times = batch.times
         if times is None or not len(batch):
             return Admitted(batch, 0, [])
+        earliest, latest = span(times)
+        if self.newest is not None and earliest > self.newest and earliest >= self.horizon:
+            self.behind, self.newest = None, latest
+            self.unhashed.append(batch)
+            if len(self.unhashed) * len(times) >= _UNHASHED_ROWS:
+                self._hash()
+            return Admitted(batch, 0, [])
+        self._hash()
+        admitted = self._compare(batch, times, arrival)
+        self.newest = int(self.memory[0, : self.count].max(initial=0))
+        return admitted
+
+    def recall(self, admitted: Iterable[Rows | Readings]) -> None:
+        """Know batches again after a restart."""
+        self.unhashed += [batch for batch in admitted if batch.times is not None]
+        self._hash()
+
+    def trimmed(self) -> "Repeats":
+        """Return what is worth storing. Every later version must be able to read it."""
+        self._hash()
+        return Repeats(self.memory[:, : self.count], self.count, self.horizon, self.behind)
+
+    def _compare(self, batch: Rows | Readings, times: np.ndarray, arrival: int) -> Admitted:
         prints, earliest = _fingerprints(batch, times), times.min()
         known_times, known = self.memory[:, : self.count]
         suspects = known[known_times >= earliest]
@@ -64,18 +90,14 @@ class Repeats(msgspec.Struct):
             batch = Readings(batch.channels, batch.index[new], batch.values[new], times[new])
         return Admitted(batch, int(duplicate.sum()), np.flatnonzero(old).tolist())
 
-    def recall(self, admitted: Iterable[Rows | Readings]) -> None:
-        """Know batches again after a restart. They are joined, since most are of one row."""
-        timed = (batch for batch in admitted if batch.times is not None)
-        for (kind, channels), run in groupby(timed, lambda batch: (type(batch), batch.channels)):
-            names = [field.name for field in fields(kind)[1:]]
-            columns = zip(*map(attrgetter(*names), run), strict=True)
-            joined: Any = kind(channels, *map(np.concatenate, columns))
+    def _hash(self) -> None:
+        waiting, self.unhashed = self.unhashed, []
+        for (kind, channels), run in groupby(waiting, lambda batch: (type(batch), batch.channels)):
+            joined, *more = run
+            if more:
+                columns = map(attrgetter(*kind.__match_args__[1:]), (joined, *more))
+                joined = kind(channels, *map(np.concatenate, zip(*columns, strict=True)))
             self._remember(joined.times, _fingerprints(joined, joined.times))
-
-    def trimmed(self) -> "Repeats":
-        """Return what is worth storing. Every later version must be able to read it."""
-        return msgspec.structs.replace(self, memory=self.memory[:, : self.count])
 
     def _too_old(self, times: np.ndarray, arrival: int) -> np.ndarray:
         old = (times < self.horizon) & (times >= EARLIEST_SET_CLOCK)
@@ -107,17 +129,22 @@ def _fingerprints(batch: Rows | Readings, times: np.ndarray) -> np.ndarray:
     names = _name_hashes(batch.channels)
     bits = np.asarray(batch.values, dtype=np.float64).view(np.uint64)
     if isinstance(batch, Rows):
-        cells = _mix(bits ^ names).sum(axis=1, where=np.isfinite(batch.values))
+        cells = _mix(bits ^ names)
+        if not (finite := np.isfinite(batch.values)).all():
+            cells *= finite
+        cells = np.einsum("ij->i", cells)  # Much quicker than `sum` along short rows.
     else:
         cells = _mix(bits ^ names[batch.index])
     return cells.view(np.int64) + times
 
 
 def _mix(bits: np.ndarray) -> np.ndarray:
-    """Spread each bit over the whole word, with the multipliers of SplitMix64."""
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return bits ^ (bits >> 31)
+    """Spread each bit over the whole word, in place, with the multipliers of SplitMix64."""
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> shift
+        bits *= multiplier
+    bits ^= bits >> 31
+    return bits
 
 
 @lru_cache(maxsize=4096)

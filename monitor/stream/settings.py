@@ -107,6 +107,10 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
         return isinstance(self.false_alarm_every, str) or isinstance(self.for_, str)
 
     @property
+    def learns_from_feed(self) -> bool:
+        return self.reference.path is None
+
+    @property
     def needs_times(self) -> bool:
         """Whether a duration can be measured only by the rows' own times."""
         return not self.interval and str in (type(self.settle), type(self.relearn_every))

@@ -31,6 +31,11 @@ class Counters(msgspec.Struct):
     unscored: int = 0
 
 
+def span(times: np.ndarray) -> tuple[int, int]:
+    """Return the earliest and the latest time, and quickly so for the single row of a live feed."""
+    return (times.item(), times.item()) if len(times) == 1 else (int(times.min()), int(times.max()))
+
+
 def mend(
     times: np.ndarray, clock: int, leap: int, counters: Counters, forward_only: bool
 ) -> tuple[np.ndarray, int]:

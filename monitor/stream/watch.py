@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.stream.alerts import Alerts
 from monitor.stream.block import Block
-from monitor.stream.outputs import Outputs, Verdicts
+from monitor.stream.outputs import Alert, Outputs, Verdicts
 from monitor.stream.reference import Pace
 
 if TYPE_CHECKING:
@@ -86,13 +86,16 @@ class Watch(msgspec.Struct):
         if held is not None:
             values, held = self._expire(values, held)
         breaks = self.pace.breaks(block, self.last_time)
-        if breaks[self.gap :].any():
+        if np.count_nonzero(breaks) and breaks[self.gap :].any():
             self._count_outages(breaks[self.gap :], out.notices)
         if self.gap:
             self._outwait(block[:1], alerts, out)  # A stopped machine may have sent nothing.
             self.due = self.due or model.rows + patience(model)
             breaks, self.gap = np.r_[True, breaks[1:]], False
         result = model.process(values, held=held, breaks=breaks)
+        # The model knows nothing of alerts that a pause has ended, or that are from before it.
+        disputed = bool(alerts.shelved or alerts.inherited)
+        already, first = len(alerts.firing) - ("stale" in alerts.firing), len(out.alerts)
         for event in result.events:
             row = event.row + self.offset
             self._release(alerts, row, block, out)
@@ -103,16 +106,27 @@ class Watch(msgspec.Struct):
             else:
                 out.alerts += alerts.resolve(event.kind, row, time)
         self._release(alerts, self.row + len(block), block, out)
+        alarm = self._open(already, out.alerts[first:], len(block)) if disputed else result.alarm
         windows = result.windows.row + self.offset, result.windows.subspace
         rows = Block(self.channels, values, block.times, held, breaks)
         out.verdicts.append(
-            Verdicts(self.row, block.times, values, result.score, result.alarm, *windows, rows)
+            Verdicts(self.row, block.times, values, result.score, alarm, *windows, rows)
         )
         self._advance(block)
 
+    def _open(self, already: int, changes: list[Alert], count: int) -> np.ndarray:
+        """Mark those of the next rows at which an alert is open."""
+        steps = np.zeros(count, int)
+        for alert in changes:
+            row, step = (alert.row, 1) if alert.end_row is None else (alert.end_row, -1)
+            steps[max(0, row - self.row)] += step
+        return already + np.cumsum(steps) > 0
+
     def _advance(self, block: Block) -> None:
         self.row += len(block)
-        if block.times is not None:
+        if block.times is not None and len(block) == 1:
+            self.times[(self.row - 1) % _TIMES_REMEMBERED] = self.last_time = block.times.item()
+        elif block.times is not None:
             recent = block.times[-_TIMES_REMEMBERED:]
             self.times[np.arange(self.row - len(recent), self.row) % _TIMES_REMEMBERED] = recent
             self.last_time = int(recent[-1])

@@ -1,5 +1,7 @@
 """Wide records pass through one for one, with their own times."""
 
+import math
+
 import msgspec
 import numpy as np
 
@@ -79,7 +81,7 @@ class Wide(msgspec.Struct):
         if len(block) > 1 and (same := times[1:] == times[:-1]).any():
             block = _merge_parts(block, same)
         self.warm = self.warm or len(block) > 1
-        if self.warm and np.isfinite(block.values[-1]).all():
+        if self.warm and all(map(math.isfinite, block.values[-1].tolist())):
             self.partial = None
             return block
         self.partial = block[np.array([-1])]

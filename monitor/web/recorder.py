@@ -16,7 +16,6 @@ ROW, X, SCORE, SUBSPACE, VALUES = range(5)
 # A scene has this many rows before the onset and after the alert, if RECENT rows can hold them.
 MARGIN, RECENT = 200, 600
 SCENE_CHANNELS, SCENE_PAIRS, REFERENCE_SAMPLE = 6, 3, 300
-_STEPS_PER_FOLD = 64
 
 
 class Trace(msgspec.Struct):
@@ -31,14 +30,15 @@ class Trace(msgspec.Struct):
         """Thin to stay within `points`; once runs are of the `coarsest` size, forget instead."""
         while self.rows + len(table) > points * self.size and self.size != coarsest:
             self.halve()
-        starts = np.union1d(0, np.arange(-self.rows % self.size, len(table), self.size))
-        low, high = np.fmin.reduceat(table, starts), np.fmax.reduceat(table, starts)
+        first = -self.rows % self.size
+        low, high = (_extremes(which, table, first, self.size) for which in (np.fmin, np.fmax))
         whole = len(self.low)
         if self.rows % self.size:
             whole -= 1
             low[0], high[0] = np.fmin(low[0], self.low[-1]), np.fmax(high[0], self.high[-1])
-        self.low = np.vstack([self.low[:whole], low])[-points:].copy()
-        self.high = np.vstack([self.high[:whole], high])[-points:].copy()
+        kept = slice(max(0, whole + len(low) - points), whole)
+        self.low = np.concatenate([self.low[kept], low[-points:]])
+        self.high = np.concatenate([self.high[kept], high[-points:]])
         self.rows += len(table)
 
     def halve(self) -> None:
@@ -82,7 +82,7 @@ class Recorder(msgspec.Struct):
         )
         # A scene is slow to make, so it is renewed less often as it grows, and once it is whole.
         stale = (4 * fresh > row - a.row or row >= a.row + MARGIN for a in self.filming)
-        if not (len(self.pending) >= _STEPS_PER_FOLD or fresh >= MARGIN or any(stale)):
+        if not (fresh >= MARGIN or any(stale)):
             return {}
         rows = self._fold()
         scenes = {a.id: msgspec.json.encode(self._scene(a, rows, model)) for a in self.filming}
@@ -147,6 +147,17 @@ class Recorder(msgspec.Struct):
                 if self.reference is not None
             ],
         }
+
+
+def _extremes(which: np.ufunc, table: np.ndarray, first: int, size: int) -> np.ndarray:
+    """Reduce the `first` rows, each run of `size` after them, and the rest. `reduceat` is slow."""
+    end = len(table) - max(0, len(table) - first) % size
+    runs = (
+        table[None, :first],
+        table[first:end].reshape(-1, size, table.shape[1]),
+        table[None, end:],
+    )
+    return np.concatenate([which.reduce(each, axis=1) for each in runs if each.size])
 
 
 def _table(verdicts: Verdicts) -> np.ndarray:

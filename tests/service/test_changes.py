@@ -134,3 +134,20 @@ def test_a_rename_can_be_corrected_and_undone(tmp_path):
         assert "no earlier version" in act(server, "rollback").body["error"]
         assert act(server, "relearn", length=10**30).status == 200
         assert not server.alerts()
+
+
+@pytest.mark.parametrize("change", ["unit", "interval"])
+def test_rows_are_accepted_in_the_unit_and_interval_that_have_come_since(tmp_path, change):
+    write_csv(tmp_path / "normal.csv", list(map(watts, pump_rows(9000, 1000))))
+    with start(tmp_path, pump=FILE) as server:
+        pump = Pump(server)
+        pump.send(1200, watts)
+        assert pump.send(600, watts, fault=True) == ["anomaly"]
+        if change == "unit":
+            write_csv(tmp_path / "normal.csv", list(map(kilowatts, pump_rows(9000, 1000))))
+        reload(server, pump=FILE | ({"interval": "2s"} if change == "interval" else {}))
+        server.wait_until("pump", state="watching", backlog=0)
+        reply = act(server, "accept", **{"from": when(1200), "to": when(1800)})
+        assert f"accepted {600 if change == 'unit' else 300} rows" in reply.body["message"]
+        if change == "unit":
+            assert pump.send(900, kilowatts, fault=True) == []

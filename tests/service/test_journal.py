@@ -3,7 +3,8 @@ from contextlib import closing
 
 from monitor.engine.packing import pack, unpack
 from monitor.service.history import KEPT_VALUES
-from monitor.service.journal import KEPT_VERSIONS, Checkpoint, Journal, Log, Mark
+from monitor.service.journal import KEPT_VERSIONS, Checkpoint, Journal, Mark
+from monitor.service.log import Log
 from monitor.service.store import Store
 
 

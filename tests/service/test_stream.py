@@ -13,9 +13,9 @@ from monitor.service.feed import Feed
 from monitor.service.fleet import Fleet
 from monitor.service.references import References
 from monitor.service.store import Store
-from monitor.service.stream import SLICE_WEIGHT
+from monitor.service.weights import SLICE_WEIGHT
 from monitor.service.workers import WorkerLost
-from monitor.stream.log import Data
+from monitor.stream.log import Data, Joined
 from monitor.stream.rows import Rows
 from monitor.stream.runner import Runner
 from monitor.stream.settings import ReferenceSettings, StreamSettings
@@ -89,7 +89,7 @@ def test_a_crashed_runner_fails_its_own_stream_only_and_is_tried_again(monkeypat
 
     def crashing(runner, entries):
         outputs = step(runner, entries)
-        if any(isinstance(entry, Data) for entry in entries) and runner.status().rows > 10:
+        if any(isinstance(entry, Data | Joined) for entry in entries) and runner.status().rows > 10:
             crashes[runner.name] -= 1
             return outputs if crashes[runner.name] < 0 else 1 / 0
         return outputs

@@ -62,3 +62,19 @@ def test_what_was_admitted_before_a_restart_is_known_again():
     repeats = Repeats()
     repeats.recall(batches)
     assert [repeats.admit(batch, T0).duplicate for batch in batches] == [1, 1, 1, 0, 2, 2]
+
+
+def test_single_rows_are_known_at_once_and_across_a_checkpoint():
+    repeats = Repeats()
+    for second in range(100):
+        assert repeats.admit(rows([second], [second]), T0).duplicate == 0
+        if second % 41 == 40:
+            assert repeats.admit(rows([second - 1], [second - 1]), T0).duplicate == 1
+    for known in (unpack(pack(repeats.trimmed()), Repeats), repeats):
+        assert known.admit(rows(range(101), range(101)), T0).duplicate == 100
+
+
+def test_fingerprints_stay_those_that_are_stored():
+    repeats = Repeats()
+    repeats.admit(rows([0, 1], [[1.5, nan], [3, 4]], "ab"), T0)
+    assert repeats.trimmed().memory[1].tolist() == [-2484317606198564788, -15107769491604262]

@@ -25,12 +25,15 @@ class Run:
         reference = ReferenceSettings(**reference or {"rows": 2000})
         self.runner = Runner("pump", StreamSettings(reference=reference, **settings))
         self.row, self.alerts, self.references, self.scores = 0, [], [], []
+        self.alarms, self.changes = [], []
 
     def step(self, entry):
         out = self.runner.step([entry])
         self.alerts += [alert for alert in out.alerts if alert.state == "firing"]
         self.references += [out.reference] if out.reference else []
         self.scores += [part.score for part in out.verdicts]
+        self.alarms += [alarm for part in out.verdicts for alarm in part.alarm]
+        self.changes += out.alerts
         if out.fit:
             self.step(out.fit.run())
 
@@ -43,6 +46,12 @@ class Run:
                 snapshot = unpack(pack(self.runner.snapshot()))
                 self.runner = Runner.restore("pump", self.runner.settings, snapshot)
         return self
+
+    def check_alarms(self):
+        """A row is in alarm just when an alert is open."""
+        spans = {alert.id: (alert.row, alert.end_row or np.inf) for alert in self.changes}
+        rows = range(len(self.alarms))
+        assert self.alarms == [any(a <= row < b for a, b in spans.values()) for row in rows]
 
     def learned(self, version):
         return (self.references[version - 1].times - NEW_YEAR) // MINUTE
@@ -189,6 +198,15 @@ def test_a_long_stop_ends_an_alert_and_only_a_lasting_fault_raises_another(night
     run.feed(morning[2:])
     assert len({alert.id for alert in run.alerts}) == 1 + lasting
     assert [alert.channels[0] for alert in run.runner.status().firing] == ["flow"] * lasting
+    run.check_alarms()
+
+
+def test_rows_stay_in_alarm_while_an_alert_outlasts_a_refit():
+    run = Run().feed(pump(2500)).feed(pump(100, seed=1, load=6))
+    run.step(Adopt(run.references[0], 1, "the same again"))
+    run.feed(pump(1000, seed=2), size=33)
+    assert [alert.state for alert in run.changes] == ["firing", "resolved"]
+    run.check_alarms()
 
 
 def test_a_fault_that_outlasts_the_night_is_raised_though_each_run_is_short():
