@@ -135,6 +135,7 @@ class _Valve:
         self.scale = np.maximum(np.nanstd(reference, axis=0), 1e-9 * np.abs(self.mean) + 1e-100)
         z = np.nan_to_num((reference - self.mean) / self.scale)
         self.covariance = z.T @ z / len(z) + 1e-3 * np.eye(z.shape[1])
+        self.whitening = np.linalg.cholesky(np.linalg.inv(self.covariance)) / self.scale[:, None]
         distances = (z * np.linalg.solve(self.covariance, z.T).T).sum(1)
         self.limit = float(np.quantile(distances, 0.995))
         self.ceiling = 0.0
@@ -153,6 +154,8 @@ class _Valve:
 
     def _ordinary(self, row: np.ndarray) -> bool:
         """Judge a row by Hotelling's T² on the channels that it has."""
+        if not isnan(distance := hypot(*(row - self.mean).dot(self.whitening).tolist())):
+            return distance * distance <= self.limit
         present = ~np.isnan(row)
         z = np.clip((row - self.mean) / self.scale, -1e6, 1e6)[present]
         return bool(z @ np.linalg.solve(self.covariance[present][:, present], z) <= self.limit)

@@ -15,7 +15,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import in_place, inlined
 from monitor.engine.parts import Bool1, Float1, Float2, Int1, Part
 
 KINDS = ("anomaly", "sensor")
@@ -62,7 +62,7 @@ class Alerts(Part):
     explained: Int1 = field(default_factory=lambda: np.zeros(1, np.int64))
 
 
-@compiled
+@inlined
 def _advance(alert: np.ndarray, score: float, for_rows: int) -> None:
     if score != score:
         return
@@ -89,7 +89,7 @@ def _advance(alert: np.ndarray, score: float, for_rows: int) -> None:
             alert[DOUBT] += alert[GAP]
 
 
-@compiled
+@inlined
 def _graded(verdict: float, levels: np.ndarray) -> float:
     """Evidence saturates, so raise it by how far out the row is, but never across the limit."""
     squares = 0.0
@@ -99,7 +99,7 @@ def _graded(verdict: float, levels: np.ndarray) -> float:
     return verdict if size == 1 else verdict * size if verdict >= 1 else verdict ** (1 / size)
 
 
-@compiled
+@in_place
 def update(
     alerts: Alerts,
     evidence: np.ndarray,
@@ -107,21 +107,23 @@ def update(
     levels: np.ndarray,
     scores: np.ndarray,
     alarms: np.ndarray,
-) -> np.ndarray:
-    """Fill `scores` and `alarms`, and return each change as (row, kind, fired).
+    changes: np.ndarray,
+) -> int:
+    """Fill `scores`, `alarms` and `changes`, as (row, kind, fired). Return how many there are.
 
     `evidence` (detectors, n, M + 1) is blanked where it was not counted.
     """
     limits, windowed, for_rows = alerts.limits, alerts.windowed, alerts.for_rows
     counters, explained, n = alerts.counters, alerts.explained, len(trouble)
-    changes, count = np.empty((2 * n, 3), np.int64), 0
+    count = 0
     for t in range(n):
         of_rows = of_windows = np.nan
         for d in range(len(limits)):
             if not windowed[d]:
                 of_rows = np.fmax(of_rows, evidence[d, t, -1] / limits[d])
             elif explained[0]:
-                evidence[d, t] = np.nan
+                for j in range(evidence.shape[2]):
+                    evidence[d, t, j] = np.nan
             else:
                 of_windows = np.fmax(of_windows, evidence[d, t, -1] / limits[d])
         # Single rows also show when such an incident ends; a window would drag it out.
@@ -144,4 +146,4 @@ def update(
         for j in range(evidence.shape[2]):
             alerts.evidence[d, j] = evidence[d, n - 1, j]
     alerts.score[0] = scores[n - 1]
-    return changes[:count]
+    return count

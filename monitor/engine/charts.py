@@ -1,14 +1,16 @@
 """Control charts on residuals: running means of their normal scores, each on its own scale."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from monitor.engine.calibrate import effective_rows, standardise, widening
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import compiled, in_place, inlined
+from monitor.engine.lanes import load, or_else, store, total, width, zeros
 from monitor.engine.normal import SHRINK, fit_table, normal_scores
 from monitor.engine.parts import Float1, Float2, Float3, Part
+from monitor.engine.products import padded, scratch
 
 SPANS = (1, 3, 8, 32)
 # A reference must hold this many spans of a chart to show how far that chart strays.
@@ -31,8 +33,9 @@ class Charts(Part):
 
     table: Float2  # of normal scores
     kinds: Float2  # (K, 2): each chart's rate, and 1 if it charts sizes
-    scales: Float3  # (K, 3, M + 1): centre, and factors for a rise and a fall
-    means: Float2  # (K, M)
+    scales: Float3  # (K, 3, M), padded: centre, and factors for a rise and a fall
+    joint: Float2  # (K, 3): the same for the joint chart
+    means: Float2  # (K, M), padded
     beyond: Float1  # (M,)
 
     @classmethod
@@ -42,7 +45,8 @@ class Charts(Part):
         """Return the charts, and their held-out evidence on the residuals (n, M)."""
         n, m = residuals.shape
         table = fit_table(residuals)
-        normal, blank = normal_scores(residuals, table, np.zeros(m)), np.isnan(residuals).all(1)
+        normal, blank = np.empty((n, m)), np.isnan(residuals).all(1)
+        normal_scores(residuals, table, np.zeros(m), normal)
         kinds = _kinds(spans, size_spans, longest=max((~blank).sum() / SPANS_NEEDED, 8))
         scales, evidence = np.zeros((len(kinds), 3, m + 1)), np.zeros(n)
         for (rate, of_sizes), scale in zip(kinds, scales, strict=True):
@@ -55,7 +59,10 @@ class Charts(Part):
             evidence = np.maximum(evidence, np.maximum(deviates.max(axis=1), together[:, 0]))
         # A residual that wandered only a few times will wander farther than it has so far.
         table[:, SHRINK] = 1 / widening(effective_rows(normal))
-        return cls(table, kinds, scales, np.zeros((len(kinds), m)), np.zeros(m)), evidence
+        own = padded(scales[:, :, :m])
+        return cls(
+            table, kinds, own, scales[:, :, m], np.zeros(own[:, 0].shape), np.zeros(m)
+        ), evidence
 
 
 def _kinds(spans: tuple[int, ...], size_spans: tuple[int, ...], longest: float) -> np.ndarray:
@@ -65,10 +72,11 @@ def _kinds(spans: tuple[int, ...], size_spans: tuple[int, ...], longest: float) 
     return np.array([(2 / (span + 1), of_sizes) for span, of_sizes in kinds])
 
 
-@compiled
-def _stepped(mean: float, score: float, rate: float, of_sizes: float, centre: float) -> float:
-    score = abs(score) - USUAL_SIZE if of_sizes else score
-    return mean + rate * ((score if score == score else centre) - mean)
+@inlined
+def _stepped(mean: Any, score: Any, rate: float, of_sizes: float, centre: Any) -> Any:
+    """Move a chart, or lanes of them, by one row. Without a score it relaxes to its centre."""
+    score = max(score, 0 - score) - USUAL_SIZE if of_sizes else score
+    return mean + rate * (or_else(score, centre) - mean)
 
 
 @compiled
@@ -83,39 +91,63 @@ def _smooth(scores: np.ndarray, rate: float, of_sizes: float) -> np.ndarray:
 @compiled
 def chart(charts: Charts, residuals: np.ndarray, limit: float, out: np.ndarray) -> None:
     """Write each channel's largest deviate to `out`, and the largest of all to its end."""
-    kinds, scales, means, m = charts.kinds, charts.scales, charts.means, residuals.shape[1]
-    scores = normal_scores(residuals, charts.table, charts.beyond)
-    deviates, worst = np.empty(m), np.empty(m)
-    for t in range(len(scores)):
+    _chart(charts, residuals, limit, scratch(len(out) + 2, charts.means.shape[1], np.float64), out)
+
+
+@in_place
+def _chart(
+    charts: Charts, residuals: np.ndarray, limit: float, work: np.ndarray, out: np.ndarray
+) -> None:
+    (n, m), deviates, worst = residuals.shape, work[-2], work[-1]
+    for t in range(n + 2):
+        for j in range(0, work.shape[1], width(work)):
+            store(work, (t, j), zeros(work))
+    normal_scores(residuals, charts.table, charts.beyond, work)
+    for t in range(n):
         largest, blank, alarmed = 0.0, True, False
-        for j in range(m):
-            worst[j] = 0
-            blank &= scores[t, j] != scores[t, j]
-        for k in range(len(kinds)):
+        for k in range(len(charts.kinds)):
             # Slow charts are for weak faults. They skip what a quicker one already alarms on.
-            rate, of_sizes, squares, over = kinds[k, 0] * (not alarmed), kinds[k, 1], 0.0, 0
-            for j in range(m):
-                means[k, j] = _stepped(means[k, j], scores[t, j], rate, of_sizes, scales[k, 0, j])
-            for j in range(m):
-                offset = means[k, j] - scales[k, 0, j]
-                deviates[j] = deviate = max(offset * scales[k, 1, j], -offset * scales[k, 2, j])
-                worst[j] = max(worst[j], deviate)
-                squares += deviate**2
-                over += deviate >= limit
+            rate = 0.0 if alarmed else charts.kinds[k, 0]
+            squares, over = _move(charts, k, work[t], rate, limit, deviates, worst)
             joint = np.sqrt(np.sqrt(squares / m))
-            largest = max(largest, (joint - scales[k, 0, m]) * scales[k, 1, m])
+            largest = max(largest, (joint - charts.joint[k, 0]) * charts.joint[k, 1])
             if over or largest >= limit:
                 alarmed = True
-                _cap(means[k], deviates, joint, scales[k], CAP * limit)
+                _cap(charts, k, deviates, joint, CAP * limit)
         for j in range(m):
-            out[t, j], largest = worst[j], max(largest, worst[j])
+            out[t, j], largest, worst[j] = worst[j], max(largest, worst[j]), 0
+            blank &= work[t, j] != work[t, j]
         out[t, m] = np.nan if blank else largest
 
 
-@compiled
-def _cap(
-    mean: np.ndarray, deviates: np.ndarray, joint: float, scale: np.ndarray, cap: float
-) -> None:
-    shrink = min(1.0, (scale[0, -1] + cap / scale[1, -1]) / joint) ** 2
-    for j in range(len(mean)):
-        mean[j] = scale[0, j] + (mean[j] - scale[0, j]) * min(shrink, cap / abs(deviates[j]))
+@inlined
+def _move(
+    charts: Charts,
+    k: int,
+    scores: np.ndarray,
+    rate: float,
+    limit: float,
+    deviates: np.ndarray,
+    worst: np.ndarray,
+) -> tuple[float, float]:
+    """Move each channel's chart `k`. Return the sum of squared deviates, and how many alarm."""
+    scales, squares, over = charts.scales, zeros(scores), zeros(scores)
+    for j in range(0, len(scores), width(scores)):
+        centre, mean = load(scales, (k, 0, j)), load(charts.means, (k, j))
+        mean = _stepped(mean, load(scores, (j,)), rate, charts.kinds[k, 1], centre)
+        rise, fall = load(scales, (k, 1, j)), load(scales, (k, 2, j))
+        deviate = max((mean - centre) * rise, (centre - mean) * fall)
+        store(charts.means, (k, j), mean)
+        store(deviates, (j,), deviate)
+        store(worst, (j,), max(load(worst, (j,)), deviate))
+        squares += deviate * deviate
+        over += deviate > limit
+    return total(squares), total(over)
+
+
+@inlined
+def _cap(charts: Charts, k: int, deviates: np.ndarray, joint: float, cap: float) -> None:
+    shrink = min(1.0, (charts.joint[k, 0] + cap / charts.joint[k, 1]) / joint) ** 2
+    mean, centre = charts.means[k], charts.scales[k, 0]
+    for j in range(len(charts.beyond)):
+        mean[j] = centre[j] + (mean[j] - centre[j]) * min(shrink, cap / abs(deviates[j]))

@@ -1,4 +1,4 @@
-"""How the inner loops are compiled."""
+"""How the inner loops are compiled: on first use, with the result cached on disk."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,17 +7,30 @@ from numba import njit
 
 from monitor.engine.version import VERSION
 
+Function = Callable[..., Any]
 # Sums may be reordered; NaN keeps its meaning.
 LIBERTIES = ("reassoc", "contract", "arcp", "nsz")
+OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": set(LIBERTIES),
+    "no_cfunc_wrapper": True,
+}
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first use, and cache on disk."""
+def compiled(function: Function, allocates: bool = True) -> Function:
     # Numba would not notice a change in another file, whose code this function has taken in.
     function.__qualname__ += f"_{VERSION}"
-    return njit(cache=True, nogil=True, error_model="numpy", fastmath=set(LIBERTIES))(function)
+    return njit(cache=True, nogil=True, _nrt=allocates, **OPTIONS)(function)
 
 
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a small function in a hot loop, where a call would cost more than its work."""
-    return njit(forceinline=True, error_model="numpy", fastmath=set(LIBERTIES))(function)
+def in_place(function: Function) -> Function:
+    """For a function that neither makes an array nor is handed a new one by those that it calls.
+
+    It need not count references to arrays, which would take longer than a row's arithmetic.
+    """
+    return compiled(function, allocates=False)
+
+
+def inlined(function: Function) -> Function:
+    """For a small `in_place` function in a hot loop. Only compiled code may call it."""
+    return njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **OPTIONS)(function)

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import compiled, in_place
 from monitor.engine.parts import Bool1, Float1, Float2, Part
 
 # Beyond this many standard deviations all values are alike, and squares stay finite.
@@ -95,7 +95,7 @@ def _moments(column: np.ndarray) -> tuple[float, float]:
     return low + (values - low).mean(), spread * ((values - low) / spread).std()
 
 
-@compiled
+@in_place
 def condition(
     conditioner: Conditioner, x: np.ndarray, known: np.ndarray, age: np.ndarray, z: np.ndarray
 ) -> None:

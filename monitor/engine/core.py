@@ -1,17 +1,20 @@
 """The compiled way of a row: intake, the default detectors and the alerts, in one call."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numba import types
 
 from monitor.engine.alerts import Alerts, update
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import Function, compiled, in_place
 from monitor.engine.detectors import Detector, Hsic, Residual, Subspace
 from monitor.engine.intake import Intake, take
 from monitor.engine.parts import Int1, Part
 from monitor.engine.rows import Rows
 
+Marks = np.ndarray | None
 _residual, _subspace, _hsic = Residual.judge, Subspace.judge, Hsic.judge
 
 
@@ -45,19 +48,27 @@ class Core(Part):
 
 
 @compiled
-def see(core: Core, x: np.ndarray, held: np.ndarray, breaks: np.ndarray) -> Seen:
+def see(core: Core, x: np.ndarray, held: Marks, breaks: Marks) -> Seen:
     rows, trouble = take(core.intake, x, held, breaks)
     evidence = np.empty((len(core.alerts.limits), len(x), x.shape[1] + 1))
-    subspace, d = np.full(len(rows.ends), np.nan), 0
+    seen = Seen(rows, trouble, evidence, np.empty(len(rows.ends)))
+    _judge(core, seen)
+    return seen
+
+
+@in_place
+def _judge(core: Core, seen: Seen) -> None:
+    rows, evidence, d = seen.rows, seen.evidence, 0
     for residual in core.residuals:
         _residual(residual, rows, evidence[core.slots[d]])
         d += 1
-    for detector in core.subspaces:
-        subspace = _subspace(detector, rows, evidence[core.slots[d]])
+    for w in range(len(rows.ends)):
+        seen.subspace[w] = np.nan
+    for subspace in core.subspaces:
+        _subspace(subspace, rows, evidence[core.slots[d]], seen.subspace)
         d += 1
     for hsic in core.hsics:
         _hsic(hsic, rows, evidence[core.slots[d]])
-    return Seen(rows, trouble, evidence, subspace)
 
 
 @compiled
@@ -66,20 +77,33 @@ def conclude(core: Core, seen: Seen, score: np.ndarray, alarm: np.ndarray) -> An
 
     Others return the strides' ends, their a(D, D′), the alerts' changes, and what explains those.
     """
-    rows = seen.rows
-    changes = update(core.alerts, seen.evidence, seen.trouble, rows.residuals[0], score, alarm)
-    if not len(changes) and not len(rows.ends):
+    rows, changes = seen.rows, np.empty((2 * len(score), 3), np.int64)
+    n = update(core.alerts, seen.evidence, seen.trouble, rows.residuals[0], score, alarm, changes)
+    if not n and not len(rows.ends):
         return None
-    return rows.ends, seen.subspace, changes, rows.measured, rows.age, seen.trouble, seen.evidence
+    detail = rows.measured, rows.age, seen.trouble, seen.evidence
+    return rows.ends, seen.subspace, changes[:n], detail
 
 
 @compiled
 def step(
     core: Core,
     x: np.ndarray,
-    held: np.ndarray,
-    breaks: np.ndarray,
+    held: Marks,
+    breaks: Marks,
     score: np.ndarray,
     alarm: np.ndarray,
 ) -> Any:
     return conclude(core, see(core, x, held, breaks), score, alarm)
+
+
+@cache
+def entrance(function: Any) -> Function:
+    """The machine code of `see` or `step`. It trusts its arrays to be contiguous and of its types.
+
+    Called so, it is compiled once, with marks or without, and no time goes on choosing a version.
+    """
+    flags = types.boolean[:, ::1], types.boolean[::1]
+    inputs = Core._numba_type_, types.float64[:, ::1], *map(types.Optional, flags)
+    outputs = (types.float64[::1], flags[1]) if function is step else ()
+    return function.compile((*inputs, *outputs))

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import compiled, inlined
 from monitor.engine.condition import Conditioner, condition
 from monitor.engine.groups import groups
 from monitor.engine.parts import Float3, Int1, Part
@@ -105,11 +105,12 @@ class Intake(Part):
 
 @compiled
 def take(
-    intake: Intake, x: np.ndarray, held: np.ndarray, breaks: np.ndarray
+    intake: Intake, x: np.ndarray, held: np.ndarray | None, breaks: np.ndarray | None
 ) -> tuple[Rows, np.ndarray]:
-    """Return the rows, and each cell's sensor trouble. Marks with no rows mark nothing."""
+    """Return the rows, and each cell's sensor trouble."""
     age, ends = _count(intake.clock, len(x), breaks, intake.window, intake.stride)
-    known, trouble = check(intake.sensors, x, held)
+    known, trouble = np.empty(x.shape, np.bool_), np.empty(x.shape)
+    check(intake.sensors, x, held, known, trouble)
     measured, z = _make_room(intake, len(x))
     condition(intake.conditioner, x, known, age, measured)
     residuals = _residuals(intake, measured, known, age)
@@ -121,11 +122,11 @@ def take(
 
 @compiled
 def _count(
-    clock: np.ndarray, n: int, breaks: np.ndarray, window: int, stride: int
+    clock: np.ndarray, n: int, breaks: np.ndarray | None, window: int, stride: int
 ) -> tuple[np.ndarray, np.ndarray]:
     ages, ends, count = np.empty(n, np.int64), np.empty(n, np.int64), 0
     for t in range(n):
-        if len(breaks) and breaks[t]:
+        if breaks is not None and breaks[t]:
             clock[AGE], clock[DUE] = 0, window
         clock[AGE] += 1
         clock[DUE] -= 1
@@ -148,7 +149,7 @@ def _make_room(intake: Intake, n: int) -> tuple[np.ndarray, np.ndarray]:
     return recent[0, filled - past : filled + n], recent[-1, filled - past : filled + n]
 
 
-@compiled
+@inlined
 def _copy(source: np.ndarray, to: np.ndarray) -> None:
     for t in range(len(source)):
         for j in range(source.shape[1]):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.engine.compiled import compiled, inlined
+from monitor.engine.compiled import compiled, in_place, inlined
 from monitor.engine.lanes import load, store, total, width, zeros
 from monitor.engine.products import product, scratch, strip
 
@@ -11,6 +11,7 @@ TOLERANCE = 2e-4
 # Eigenvalues below this share of the matrix's size are single-precision noise.
 NOISE = 3e-8
 CHECK_EVERY = 2
+TRISECTIONS = 22
 
 
 @compiled
@@ -19,21 +20,19 @@ def top_eigenpairs(
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Return up to `count` eigenvalues of H·gram·H, their vectors as rows, and the steps taken.
 
-    `gram` is padded, and so are the vectors. The constant vector heads the basis, so keeping the
+    `gram` and `start` (1, n) are padded, and so are the vectors. The constant vector heads the basis, so keeping the
     basis orthogonal also does the centring.
     """
     n = len(gram)
     most = min(n - 1, 100 + 6 * count)
-    basis, along = scratch(most + 2, gram), np.empty(most + 2, np.float32)
+    basis, along = scratch(most + 2, start.shape[1], np.float32), np.empty(most + 2, np.float32)
     diagonal, beside = np.zeros(most), np.zeros(most)
-    basis[:2] = 0
-    for i in range(n):
-        basis[0, i], basis[1, i] = 1 / np.sqrt(n), start[i]
+    for i in range(basis.shape[1]):
+        basis[0, i], basis[1, i] = (i < n) / np.sqrt(n), start[0, i]
     _extend(basis, 1, along)
     steps = 0
     while True:
-        for j in range(0, gram.shape[1], width(gram)):
-            store(basis, (steps + 2, j), strip(basis, steps + 1, gram, j))
+        _apply(gram, basis, steps + 1)
         diagonal[steps], beside[steps] = _extend(basis, steps + 2, along)
         steps += 1
         exhausted = steps == most or beside[steps - 1] < NOISE * n / 10
@@ -49,7 +48,16 @@ def top_eigenpairs(
                 return values[:rank], product(vectors, basis[1 : steps + 1]), steps
 
 
-@compiled
+@inlined
+def _apply(gram: np.ndarray, basis: np.ndarray, row: int) -> None:
+    """Make the next row gram·row. Sweeps go to and fro, to start on what is still in the cache."""
+    last = basis.shape[1] - width(basis)
+    for ahead in range(0, basis.shape[1], width(basis)):
+        j = ahead if row % 2 else last - ahead
+        store(basis, (row + 1, j), strip(basis, row, gram, j))
+
+
+@in_place
 def _extend(basis: np.ndarray, new: int, along: np.ndarray) -> tuple[float, float]:
     """Make the row `new` a unit vector, orthogonal to those before it.
 
@@ -88,30 +96,27 @@ def _dot(basis: np.ndarray, a: int, b: int) -> float:
 
 @compiled
 def _eigenvalues(diagonal: np.ndarray, beside: np.ndarray, n: int, count: int) -> np.ndarray:
-    """The top eigenvalues of a tridiagonal matrix, by Sturm counts at three probes for each.
+    """The top eigenvalues of a tridiagonal matrix, each in a lane, by Sturm counts at two probes.
 
     LAPACK takes longer over this small problem than all the Lanczos steps together.
     """
-    width = 1e-30
+    bound = 1e-30
     for i in range(n):
-        width = max(width, abs(diagonal[i]) + beside[i] + beside[max(i - 1, 0)])
-    # All probes advance at once, in whole vector registers.
-    lanes = (3 * count + 15) // 16 * 16
-    values, probe, pivot, above = np.zeros(count), np.zeros(lanes), np.ones(lanes), np.zeros(lanes)
-    for _ in range(17):
-        width /= 4
-        for k in range(3 * count):
-            probe[k], pivot[k], above[k] = values[k // 3] + width * (k % 3 + 1), 1, 0
-        coupling = 0.0
-        for i in range(n):
-            entry = diagonal[i]
-            for k in range(lanes):
-                pivot[k] = latest = entry - probe[k] - coupling / pivot[k]
-                above[k] += 1.0 if latest > 0 else 0.0
-            coupling = beside[i] ** 2
-        for k in range(3 * count):
-            values[k // 3] += width * (above[k] > k // 3)
-    return values
+        bound = max(bound, abs(diagonal[i]) + beside[i] + beside[max(i - 1, 0)])
+    values = np.arange(0.0, count + width(diagonal))
+    for j in range(0, count, width(values)):
+        higher, low, step = load(values, (j,)), zeros(values), bound
+        for _ in range(TRISECTIONS):
+            step /= 3
+            near = far = zeros(values) + 1
+            above_near = above_far = zeros(values)
+            for i in range(n):
+                entry, coupling = diagonal[i] - low, beside[i - 1] ** 2 if i else 0.0
+                near, far = entry - step - coupling / near, entry - 2 * step - coupling / far
+                above_near, above_far = above_near + (near > 0), above_far + (far > 0)
+            low += step * ((above_near > higher) + (above_far > higher))
+        store(values, (j,), low)
+    return values[:count]
 
 
 @compiled

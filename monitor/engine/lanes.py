@@ -1,10 +1,11 @@
-"""A run of numbers held in vector registers, as a Numba type with +, −, × and ÷.
+"""A run of numbers held in vector registers, as a Numba type with +, −, ×, ÷, > and `max`.
 
 The compiler vectorises a loop by itself, but will not keep running sums for several rows in
 registers, which is what makes a matrix product fast. It maps these onto any processor.
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -38,13 +39,15 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(item, lanes.count))
 
 
-def _place(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _place(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
+    """A pointer to `count` items of the first argument, from the index that is the second."""
     kind, index = signature.args[:2]
     given = zip(cgutils.unpack_tuple(builder, values[1]), index, strict=True)
     indices = [context.cast(builder, value, of, types.intp) for value, of in given]
     array = context.make_array(kind)(context, builder, values[0])
     place = cgutils.get_item_pointer(context, builder, kind, array, indices)
-    return builder.bitcast(place, context.get_value_type(Lanes(kind.dtype)).as_pointer())
+    items = ir.VectorType(context.get_value_type(kind.dtype), count)
+    return builder.bitcast(place, items.as_pointer())
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
@@ -71,21 +74,28 @@ def zeros(_: Any, array: Any) -> Any:
     return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
 
 
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    wanted = context.get_value_type(signature.return_type)
+    items = builder.load(_place(context, builder, signature, values, wanted.count), align=1)
+    return items if items.type == wanted else builder.fpext(items, wanted)
+
+
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """The items from `array[index]` on, along the last axis. Bounds are not checked."""
+    return Lanes(array.dtype)(array, index), _load
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = context.get_value_type(signature.return_type)
-        return builder.load(_place(context, builder, signature, values), align=1, typ=kind)
 
-    return Lanes(array.dtype)(array, index), emit
+@intrinsic
+def widen(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """The same, in the precision of `like`."""
+    return Lanes(like.dtype)(array, index, like), _load
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _place(context, builder, signature, values), align=1)
+        builder.store(values[2], _place(context, builder, signature, values, lanes.count), align=1)
 
     return types.void(array, index, Lanes(array.dtype)), emit
 
@@ -102,26 +112,36 @@ def total(_: Any, lanes: Any) -> Any:
     return lanes.item(lanes), emit
 
 
-def _define(operation: Any, in_place: Any, instruction: str) -> None:
+def _define(emit: Callable[[Any, Any, Any], Any], *operations: Any) -> None:
+    """Give lanes an operation with other lanes, or with a number."""
+
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
         lanes = a if isinstance(a, Lanes) else b
 
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def emit_spread(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             both = zip(values, signature.args, strict=True)
-            spread = (_spread(context, builder, value, kind, lanes) for value, kind in both)
-            return getattr(builder, instruction)(*spread, flags=LIBERTIES)
+            return emit(builder, *(_spread(context, builder, *pair, lanes) for pair in both))
 
-        return lanes(a, b), emit
+        return lanes(a, b), emit_spread
 
     def choose(a, b):  # type: ignore[no-untyped-def]  # Numba wants the lambda's own signature.
         return (lambda a, b: apply(a, b)) if Lanes in (type(a), type(b)) else None
 
-    for name in operation, in_place:
-        overload(name, jit_options={"forceinline": True})(choose)
+    for operation in operations:
+        overload(operation, jit_options={"forceinline": True})(choose)
 
 
-_define(operator.add, operator.iadd, "fadd")
-_define(operator.sub, operator.isub, "fsub")
-_define(operator.mul, operator.imul, "fmul")
-_define(operator.truediv, operator.itruediv, "fdiv")
+def or_else(a: Any, b: Any) -> Any:
+    """`a`, but `b` where that is NaN."""
+    return a if a == a else b
+
+
+overload(or_else)(lambda a, b: None if isinstance(a, Lanes) else lambda a, b: a if a == a else b)
+_define(lambda to, a, b: to.fadd(a, b, flags=LIBERTIES), operator.add, operator.iadd)
+_define(lambda to, a, b: to.fsub(a, b, flags=LIBERTIES), operator.sub, operator.isub)
+_define(lambda to, a, b: to.fmul(a, b, flags=LIBERTIES), operator.mul)
+_define(lambda to, a, b: to.fdiv(a, b), operator.truediv)
+_define(lambda to, a, b: to.uitofp(to.fcmp_ordered(">", a, b), a.type), operator.gt)
+_define(lambda to, a, b: to.select(to.fcmp_ordered(">", b, a), b, a), max)
+_define(lambda to, a, b: to.select(to.fcmp_ordered("==", a, a), a, b), or_else)

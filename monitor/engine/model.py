@@ -1,21 +1,23 @@
 """A fitted monitor: everything that is learned, and everything that is carried from row to row."""
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from monitor.engine import core
 from monitor.engine.alerts import KINDS, Alerts
 from monitor.engine.carried import gathered
+from monitor.engine.core import Marks
 from monitor.engine.detectors import Detector
 from monitor.engine.explain import Explainer
 from monitor.engine.intake import DUE, Intake
 from monitor.engine.misfit import KEPT, Habits
 from monitor.engine.result import Event, ReferenceReport, Result, Windows
 
+# Scores, alarms, and what `core.conclude` returned.
+Verdict = tuple[np.ndarray, np.ndarray, Any]
 NO_WINDOWS = Windows(np.empty(0, int), np.empty(0))
-NOT_HELD, NO_BREAKS = np.empty((0, 0), bool), np.empty(0, bool)
 
 
 @dataclass
@@ -41,57 +43,65 @@ class Model:
         self._piece = self.intake.past
         self.subspace = next(iter(self._core.subspaces), None)
         self.hsic = next(iter(self._core.hsics), None)
-        # The row just peeked at, the memory as it would leave it, and its verdict.
-        self._ahead: tuple[Any, ...] | None = None
+        # While a peek's work stands: the row, its verdict, the memory, and what that held before.
+        self._ahead: tuple[bytes, Verdict, memoryview, bytes] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self.settled()
+        self.settle()
         return Model, tuple(getattr(self, part.name) for part in fields(self))
 
-    def settled(self) -> Self:
+    def settle(self) -> None:
         """Clear all trace of peeks and of batching, so that equal models are stored alike."""
-        self._ahead = None
+        self.rewind()
         self.intake.settle()
-        return self
+
+    def rewind(self) -> None:
+        """Undo the last peek. Call this before reading what rows change."""
+        if self._ahead:
+            self._ahead[2][:], self._ahead = self._ahead[3], None
 
     def peek(self, x: np.ndarray) -> float:
-        """Score one row and put back all that it moved. If it does come next, that work is used."""
-        memory = self._by_stride if self.intake.clock[DUE] == 1 else self._by_row
-        before, self._ahead = memory.tobytes(), None
+        """Score one row. That work is used if this row does come next, and else undone."""
+        self.rewind()
+        memory = self._by_stride if self.intake.clock.item(DUE) == 1 else self._by_row
+        before = memory.tobytes()
         try:
-            verdict = self._judge(x, NOT_HELD, NO_BREAKS)
-            self._ahead = x.tobytes(), memory, memory.tobytes(), verdict
-        finally:
+            verdict = self._judge(x, None, None)
+        except BaseException:
             memory[:] = before
+            raise
+        self._ahead = x.tobytes(), verdict, memory, before
         return verdict[0].item()
 
-    def process(self, x: np.ndarray, held: np.ndarray, breaks: np.ndarray) -> Result:
-        if 0 < len(x) <= self._piece:
-            return self._step(x, held, breaks)
-        first, cuts = self.rows, (slice(i, i + self._piece) for i in range(0, len(x), self._piece))
-        return _joined(first, [self._step(x[cut], held[cut], breaks[cut]) for cut in cuts])
-
-    def _step(self, x: np.ndarray, held: np.ndarray, breaks: np.ndarray) -> Result:
-        ahead, self._ahead = self._ahead, None
-        if ahead and held is NOT_HELD and breaks is NO_BREAKS and ahead[0] == x.tobytes():
-            ahead[1][:], (score, alarm, news) = ahead[2:]
-        else:
+    def process(self, x: np.ndarray, held: Marks, breaks: Marks) -> Result:
+        if self._ahead and len(x) == 1 and self._ahead[0] == x.tobytes() and held is breaks is None:
+            (score, alarm, news), self._ahead = self._ahead[1], None
+        elif 0 < len(x) <= self._piece:
+            self.rewind()
             score, alarm, news = self._judge(x, held, breaks)
+        else:
+            return self._in_pieces(x, held, breaks)
         if self.rows < KEPT:
             self.habits.keep(self.rows, x)
         result = Result(self.rows, score, alarm, [], NO_WINDOWS)
         if news:
-            ends, subspace, changes, *detail = news
+            ends, subspace, changes, detail = news
             result.windows = Windows(self.rows + ends, subspace)
             result.events = [self._event(x, *change, *detail) for change in changes.tolist()]
         self.rows += len(x)
         return result
 
-    def _judge(self, x: np.ndarray, held: np.ndarray, breaks: np.ndarray) -> tuple[Any, ...]:
+    def _in_pieces(self, *arrays: Any) -> Result:
+        first, size = self.rows, self._piece
+        cuts = (slice(i, i + size) for i in range(0, len(arrays[0]), size))
+        pieces = ([None if a is None else a[cut] for a in arrays] for cut in cuts)
+        return _joined(first, [self.process(*piece) for piece in pieces])
+
+    def _judge(self, x: np.ndarray, held: Marks, breaks: Marks) -> Verdict:
         score, alarm = np.empty(len(x)), np.empty(len(x), bool)
         if not self._others:
-            return score, alarm, core.step(self._core, x, held, breaks, score, alarm)
-        seen = core.see(self._core, x, held, breaks)
+            return score, alarm, core.entrance(core.step)(self._core, x, held, breaks, score, alarm)
+        seen = core.entrance(core.see)(self._core, x, held, breaks)
         for slot, detector in self._others:
             detector.judge(seen.rows, seen.evidence[slot])
         return score, alarm, core.conclude(self._core, seen, score, alarm)

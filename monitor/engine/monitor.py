@@ -11,7 +11,7 @@ from monitor.engine.alerts import KINDS, STATE, STATES
 from monitor.engine.explain import shares
 from monitor.engine.intake import AGE
 from monitor.engine.learn import learn
-from monitor.engine.model import NO_BREAKS, NOT_HELD, Model
+from monitor.engine.model import Model
 from monitor.engine.result import ReferenceReport, Result, Status
 from monitor.engine.settings import Settings
 from monitor.errors import InputError
@@ -90,8 +90,8 @@ class Monitor:
         x = frames.values(rows, model.channels)
         result = model.process(
             x,
-            NOT_HELD if held is None else _mark(held, x.shape, "held"),
-            NO_BREAKS if breaks is None else _mark(breaks, x.shape[:1], "breaks"),
+            None if held is None else _mark(held, x.shape, "held"),
+            None if breaks is None else _mark(breaks, x.shape[:1], "breaks"),
         )
         result.source, result.monitor = rows, self
         return result
@@ -118,6 +118,7 @@ class Monitor:
 
     def status(self) -> Status:
         model, nothing = self._model, np.empty(0)
+        model.rewind()
         verdicts = model.alerts.evidence / model.alerts.limits[:, None]
         whole = model.intake.clock[AGE] >= self.window
         return Status(
@@ -147,7 +148,8 @@ class Monitor:
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything needed to carry on, as plain arrays. Only this version can read it."""
-        return state.flatten((self.settings, self._model.settled()))
+        self._model.settle()
+        return state.flatten((self.settings, self._model))
 
     @classmethod
     def from_state(cls, arrays: Mapping[str, np.ndarray]) -> Self:

@@ -7,7 +7,7 @@ heavy as the reference's own, so that a spiky channel's next spike is no surpris
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import in_place
 from monitor.engine.condition import fences
 from monitor.engine.rows import FLOOR
 
@@ -49,10 +49,11 @@ def _tail(rising: np.ndarray, edge: float, spread: float) -> tuple[float, float]
     return np.clip(hill, of_normal, 1) * max(edge, spread) / 2, shape
 
 
-@compiled
-def normal_scores(residuals: np.ndarray, table: np.ndarray, beyond: np.ndarray) -> np.ndarray:
+@in_place
+def normal_scores(
+    residuals: np.ndarray, table: np.ndarray, beyond: np.ndarray, out: np.ndarray
+) -> None:
     """`beyond` (M,) carries on which side, if any, each channel's last residual left the range."""
-    out = np.empty(residuals.shape)
     for j in range(residuals.shape[1]):
         curve = table[j]
         for t in range(len(residuals)):
@@ -77,4 +78,3 @@ def normal_scores(residuals: np.ndarray, table: np.ndarray, beyond: np.ndarray) 
             start = max(abs(curve[SCORE + end]), 1.0)
             rise = np.sqrt(start**2 + 2 * surprise) - start
             out[t, j] = curve[SCORE + end] + (rise if side else -rise)
-    return out

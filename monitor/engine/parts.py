@@ -8,7 +8,7 @@ types below, a part, or a list of parts. Arrays may be changed in place.
 
 from dataclasses import fields
 from functools import cached_property
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, ClassVar, get_args, get_origin
 
 import numpy as np
 from llvmlite import ir
@@ -45,8 +45,10 @@ WORD = ir.IntType(64)
 class Part:
     """Subclass this as a frozen dataclass."""
 
+    _numba_type_: ClassVar[Any]
+
     def __init_subclass__(cls) -> None:
-        cls._numba_type_ = _PartType(cls)  # type: ignore[attr-defined]
+        cls._numba_type_ = _PartType(cls)
 
     def __post_init__(self) -> None:
         for name, hint in _hints(self).items():

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.engine.compiled import compiled
 from monitor.engine.condition import fences
-from monitor.engine.parts import Float2, Float3, Int1, Part
+from monitor.engine.parts import Float2, Float3, Int1, Part, Single2
 from monitor.engine.products import padded, product
 from monitor.engine.regress import BENDS, LAGS, NOW, regressions
 from monitor.engine.rows import FLOOR
@@ -21,7 +21,8 @@ class Predictor(Part):
     knots: Float2  # (bends, M)
     # (4, M): the reference's range, and the wider fences to which inputs are held.
     span: Float2
-    weights: Float2  # ((1 + bends + LAGS) · M + 1, 2M), padded
+    # ((1 + bends + LAGS) · M + 1, 2M), padded. One row costs what it takes to read these.
+    weights: Single2
     # (2, M, 2M): the variance, relative to the usual, that input j adds to a prediction when it
     # is filled in, and for each squared deviation that it lies outside the range.
     reliance: Float3
@@ -44,7 +45,9 @@ class Predictor(Part):
         if not weights[m : NOW * m].any():
             knots, weights = knots[:0], np.delete(weights, slice(m, NOW * m), axis=0)
         errors = (np.tile(tame, 2) - predicted[usable]) * np.tile(known[usable], 2)
-        model = cls(columns, knots, span, padded(weights), np.zeros((2, m, 2 * m)))
+        model = cls(
+            columns, knots, span, padded(weights.astype(np.float32)), np.zeros((2, m, 2 * m))
+        )
         reliance = model._reliance(tame) / ((errors**2).mean(axis=0) + FLOOR**2)
         held_out = _residuals(z, known & usable[:, None], age, predicted, span, reliance)
         return replace(model, reliance=reliance), held_out
@@ -57,7 +60,8 @@ class Predictor(Part):
     def influence(self, z: np.ndarray) -> np.ndarray:
         """(M, M): the deviation of what channel j adds to what the others imply for channel i."""
         z, m = z[:: len(z) // 500 + 1].clip(*self.span[2:]), z.shape[1]
-        terms = (self._terms(z[:, j], j) @ self._blocks[:-LAGS, j, :m] for j in range(m))
+        now = self._blocks[:-LAGS]
+        terms = (self._terms(z[:, j], j) @ now[:, j, :m] for j in range(m))
         return np.array([term.std(axis=0) for term in terms])
 
     def slopes(self) -> np.ndarray:
@@ -69,7 +73,7 @@ class Predictor(Part):
     @property
     def _blocks(self) -> np.ndarray:
         m = len(self.columns)
-        return self.weights[:-1, : 2 * m].reshape(-1, m, 2 * m)
+        return self.weights[:-1, : 2 * m].astype(float).reshape(-1, m, 2 * m)
 
     def _terms(self, values: np.ndarray, j: int) -> np.ndarray:
         return np.c_[values, np.abs(values[:, None] - self.knots[:, j])]

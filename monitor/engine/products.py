@@ -4,35 +4,37 @@ from typing import Any
 
 import numpy as np
 
-from monitor.engine.compiled import compiled, inlined
-from monitor.engine.lanes import BLOCK, load, store, width, zeros
+from monitor.engine.compiled import compiled, in_place, inlined
+from monitor.engine.lanes import BLOCK, store, widen, width, zeros
 from monitor.engine.parts import CACHE_LINE
 
 
-def padded(matrix: np.ndarray) -> np.ndarray:
-    """Add columns of zeros, so that each row is a whole number of blocks."""
+def padded(matrix: np.ndarray, crowding: int = 8) -> np.ndarray:
+    """Add columns of zeros, so that each row is a whole number of blocks.
+
+    Rows that are a round number of blocks apart crowd into a few of the cache's places, so that
+    number is never a multiple of `crowding`.
+    """
     block = BLOCK // matrix.itemsize
-    blocks = -(-matrix.shape[1] // block)
-    # Rows that are whole kilobytes apart would crowd into a few of the cache's places.
-    blocks += blocks % 8 == 0
-    return np.pad(matrix, [(0, 0), (0, blocks * block - matrix.shape[1])])
+    blocks = -(-matrix.shape[-1] // block)
+    blocks += blocks % crowding == 0
+    return np.pad(matrix, [(0, 0)] * (matrix.ndim - 1) + [(0, blocks * block - matrix.shape[-1])])
 
 
 @compiled
-def scratch(rows: int, like: np.ndarray) -> np.ndarray:
-    """An unfilled matrix with rows like those of `like`, which starts on a cache line."""
-    size = rows * like.shape[1]
-    memory = np.empty(size + CACHE_LINE // like.itemsize, like.dtype)
-    skip = -np.int64(memory.ctypes.data) % CACHE_LINE // like.itemsize
-    return memory[skip : skip + size].reshape((rows, like.shape[1]))
+def scratch(rows: int, columns: int, kind: Any) -> np.ndarray:
+    """An unfilled matrix that starts on a cache line."""
+    memory = np.empty(rows * columns + CACHE_LINE // 4, kind)
+    skip = -np.int64(memory.ctypes.data) % CACHE_LINE // memory.itemsize
+    return memory[skip : skip + rows * columns].reshape((rows, columns))
 
 
 @inlined
 def tile(a: np.ndarray, i: int, b: np.ndarray, j: int) -> tuple[Any, Any, Any, Any]:
     """Rows i to i + 3 of a·b, as lanes from column j on."""
-    first = second = third = fourth = zeros(b)
+    first = second = third = fourth = zeros(a)
     for k in range(len(b)):
-        lanes = load(b, (k, j))
+        lanes = widen(b, (k, j), a)
         first += a[np.uint64(i), k] * lanes
         second += a[np.uint64(i + 1), k] * lanes
         third += a[np.uint64(i + 2), k] * lanes
@@ -43,23 +45,30 @@ def tile(a: np.ndarray, i: int, b: np.ndarray, j: int) -> tuple[Any, Any, Any, A
 @inlined
 def strip(a: np.ndarray, i: int, b: np.ndarray, j: int) -> Any:
     """Row i alone. Four partial sums keep the processor from waiting on one."""
-    first = second = third = fourth = zeros(b)
+    first = second = third = fourth = zeros(a)
     row, whole = a[i], len(b) // 4 * 4
     for k in range(0, whole, 4):
-        first += row[k] * load(b, (k, j))
-        second += row[k + 1] * load(b, (k + 1, j))
-        third += row[k + 2] * load(b, (k + 2, j))
-        fourth += row[k + 3] * load(b, (k + 3, j))
+        first += row[k] * widen(b, (k, j), a)
+        second += row[k + 1] * widen(b, (k + 1, j), a)
+        third += row[k + 2] * widen(b, (k + 2, j), a)
+        fourth += row[k + 3] * widen(b, (k + 3, j), a)
     for k in range(whole, len(b)):
-        first += row[k] * load(b, (k, j))
+        first += row[k] * widen(b, (k, j), a)
     return (first + second) + (third + fourth)
 
 
 @compiled
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Return a[:, :len(b)] @ b, where `b` is `padded`."""
-    out, whole = scratch(len(a), b), len(a) // 4 * 4
-    for j in range(0, b.shape[1], width(b)):
+    """Return a[:, :len(b)] @ b, in the precision of `a`. `b` is `padded`."""
+    out = scratch(len(a), b.shape[1], a.dtype)
+    _multiply(a, b, out)
+    return out
+
+
+@in_place
+def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    whole = len(a) // 4 * 4
+    for j in range(0, b.shape[1], width(a)):
         for i in range(0, whole, 4):
             first, second, third, fourth = tile(a, i, b, j)
             store(out, (i, j), first)
@@ -68,4 +77,3 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
             store(out, (i + 3, j), fourth)
         for i in range(whole, len(a)):
             store(out, (i, j), strip(a, i, b, j))
-    return out

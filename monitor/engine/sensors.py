@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import in_place
 from monitor.engine.condition import too_sparse
 from monitor.engine.parts import Float1, Float2, Part
 from monitor.engine.result import Blame, Event
@@ -103,15 +103,17 @@ def _limit(runs: np.ndarray, horizon: float, shortest: int) -> float:
     return max(shortest, 2 * growth * runs.max(initial=1))
 
 
-@compiled
-def check(sensors: Sensors, x: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return which cells to trust, and each cell's run over its limit (negative if away).
-
-    `held` has no rows if no cell was carried forward.
-    """
+@in_place
+def check(
+    sensors: Sensors,
+    x: np.ndarray,
+    held: np.ndarray | None,
+    trusted: np.ndarray,
+    trouble: np.ndarray,
+) -> None:
+    """Fill in which cells to trust, and each cell's run over its limit (negative if away)."""
     limits, longest, habits = sensors.limits, sensors.longest, sensors.habits
     span, last, runs = sensors.span, sensors.last, sensors.runs
-    trusted, trouble = np.empty(x.shape, np.bool_), np.empty(x.shape)
     for t in range(len(x)):
         for j in range(x.shape[1]):
             value = x[t, j]
@@ -121,7 +123,7 @@ def check(sensors: Sensors, x: np.ndarray, held: np.ndarray) -> tuple[np.ndarray
                 trusted[t, j], trouble[t, j] = True, 0
                 continue
             runs[0, j] += present
-            runs[1, j] += present and not (len(held) > 0 and held[t, j])
+            runs[1, j] += present and not (held is not None and held[t, j])
             runs[2, j] = 0 if present else runs[2, j] + 1
             resting = last[j] == habits[0, j] or last[j] == habits[1, j] or last[j] == habits[2, j]
             kind = REST if resting else REPEAT
@@ -132,4 +134,3 @@ def check(sensors: Sensors, x: np.ndarray, held: np.ndarray) -> tuple[np.ndarray
             freezing = runs[0, j] > max(2 * longest[kind, j] - 1, limits[kind, j] / 8)
             inside = span[0, j] <= value <= span[1, j]
             trusted[t, j] = present and stuck < 1 and not (freezing and inside)
-    return trusted, trouble

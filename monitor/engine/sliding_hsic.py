@@ -104,7 +104,7 @@ def _features(group: SlidingHsic, z: np.ndarray, entering: int, leaving: int) ->
         for j in range(m):
             values[j * rows + t] = row[group.columns[j]]
     cells = cell(values).reshape((m, rows))
-    features = scratch(panels * rows, group.products).reshape((panels, rows, PANEL))
+    features = scratch(panels * rows, PANEL, np.float32).reshape((panels, rows, PANEL))
     features[-1] = 0
     for j in range(m):
         panel, first = features[j // ABREAST], np.uint64(j % ABREAST * FEATURES)
@@ -123,8 +123,8 @@ def _update(group: SlidingHsic, features: np.ndarray, entering: int) -> np.ndarr
     """
     products, (panels, rows, _) = group.products, features.shape
     keep, block = np.float32(entering < rows), 0
-    signed, means = scratch(rows, products), scratch(panels, products)
-    by_feature = scratch(ABREAST, products)
+    signed, means = scratch(rows, PANEL, np.float32), scratch(panels, PANEL, np.float32)
+    by_feature = scratch(ABREAST, PANEL, np.float32)
     squares = np.empty((panels * ABREAST, panels * ABREAST), np.float32)
     for q in range(panels):
         for j in range(0, PANEL, width(signed)):

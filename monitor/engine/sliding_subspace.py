@@ -9,9 +9,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import compiled, in_place
 from monitor.engine.lanczos import CHECK_EVERY, top_eigenpairs
-from monitor.engine.parts import Float2, Int1, Part, Single1, Single2
+from monitor.engine.parts import Float2, Int1, Part, Single2
 from monitor.engine.products import padded, product
 from monitor.stats import kernel
 
@@ -36,7 +36,7 @@ class SlidingSubspace(Part):
     ring: Float2  # (M + 2, window)
     gram: Single2  # (window, window)
     projections: Single2  # (window, rank)
-    start: Single1  # (window,): Lanczos starts here
+    start: Single2  # (1, window): Lanczos starts here
     cursor: Int1  # the ring's next place, the last window's Lanczos steps, windows so far
 
     @classmethod
@@ -51,9 +51,9 @@ class SlidingSubspace(Part):
             padded(_lift(reference, gamma).T),
             padded(basis.astype(np.float32)),
             padded(np.zeros((reference.shape[1] + 2, window))),
-            padded(np.zeros((window, window), np.float32)),
+            padded(np.zeros((window, window), np.float32), crowding=2),
             padded(np.zeros((window, len(values)), np.float32)),
-            np.random.default_rng(0).normal(size=window),
+            padded(np.random.default_rng(0).normal(size=(1, window)).astype(np.float32)),
             np.zeros(3),
         )
 
@@ -139,7 +139,7 @@ def _enter(sliding: SlidingSubspace, new: np.ndarray) -> None:
             gram[i, places[t]] = gram[places[t], i]
 
 
-@compiled
+@in_place
 def _exp(exponents: np.ndarray, out: np.ndarray) -> None:
     """Single-precision exp of values up to 0, written so that it vectorises; libm's does not."""
     bits = out.view(np.int32)

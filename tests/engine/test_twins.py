@@ -5,15 +5,20 @@ import pytest
 from scipy.stats import norm
 
 import monitor
-from monitor.engine import charts, regress, sliding_hsic
+from monitor.engine import charts, normal, regress, sliding_hsic
 from monitor.engine.condition import Conditioner
 from monitor.engine.detectors.subspace import LANDMARKS, innovations
 from monitor.engine.intake import FILLED
 from monitor.engine.lanczos import top_eigenpairs
-from monitor.engine.normal import fit_table, normal_scores
+from monitor.engine.normal import fit_table
 from monitor.engine.products import padded
 from tests import naive
 from tests.plants import HABITS, pump, wander
+
+
+def normal_scores(residuals, table, beyond):
+    normal.normal_scores(residuals, table, beyond, out := np.empty(residuals.shape))
+    return out
 
 
 def disagreement(m, reference, rows):
@@ -71,7 +76,7 @@ def test_lanczos_finds_the_top_of_the_spectrum_and_drops_the_null(distinct):
     x = rng.normal(size=(distinct, 3))[np.arange(60) % distinct]
     gram, centring = naive.gram(x, x, 0.2), np.eye(60) - 1 / 60
     exact = np.linalg.eigvalsh(centring @ gram @ centring)[::-1][: min(8, distinct - 1)]
-    start = rng.normal(size=60).astype(np.float32)
+    start = padded(rng.normal(size=(1, 60)).astype(np.float32))
     values, vectors, _ = top_eigenpairs(padded(gram.astype(np.float32)), start, 8, 0)
     vectors = vectors[:, :60]
     np.testing.assert_allclose(values, exact, rtol=1e-4)
@@ -124,7 +129,7 @@ def test_charts_are_standardised_running_means():
     means = np.zeros((3, 4))
     for row, evidence in zip(scores, out, strict=True):
         means += np.array([[1], [2 / 9], [2 / 9]]) * ([row, row, abs(row) - 0.7979] - means)
-        centre, rise, fall = chart.scales.transpose(1, 0, 2)
+        centre, rise, fall = np.dstack([chart.scales[:, :, :4], chart.joint]).transpose(1, 0, 2)
         offset = means - centre[:, :4]
         deviates = np.where(offset > 0, offset * rise[:, :4], -offset * fall[:, :4])
         joint = ((deviates**2).mean(axis=1) ** 0.25 - centre[:, 4]) * rise[:, 4]

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from monitor.engine.calibrate import standardise
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import compiled, in_place
 from monitor.engine.detectors.windows import fresh_rows, hold, per_row, usable_ends
 from monitor.engine.parts import Float1, Float2, Int1, Int2, Part
 from monitor.engine.rows import Reference, Rows, column, trial_stride
@@ -57,7 +57,7 @@ class Hsic(Part):
         pairs = np.vstack([s[np.column_stack(np.triu_indices(len(s), 1))] for s in sets])
         groups = Groups(members, len(pairs))
         fresh = fresh_rows(rows.age, rows.ends, window, trial_stride(window, reference.stride))
-        values = _slide(groups, rows.z, rows.ends + rows.past, fresh)
+        values = _slide(groups, rows.z, rows.ends, rows.past, fresh)
         values[~usable_ends(reference)] = np.nan
         seen = (~np.isnan(values)).sum(axis=0)
         usual = np.nansum(values, axis=0, dtype=float) / np.maximum(seen, 1)
@@ -72,31 +72,39 @@ class Hsic(Part):
         )  # fmt: skip
         return detector, per_row(reference, np.fmax.reduce(deviates, axis=1, initial=np.nan))
 
-    @compiled
+    @in_place
     def judge(self, rows: Rows, out: np.ndarray) -> None:
-        evidence = np.zeros((len(rows.ends), out.shape[1]))
         if len(rows.ends):
-            fresh = fresh_rows(rows.age, rows.ends, self.window, self.stride)
-            values = _slide(self.groups, rows.z, rows.ends + len(rows.z) - len(out), fresh)
-            _gather(_strengths(values, self.places), self.scales, self.pairs, evidence)
-            for p, place in enumerate(self.places):
-                self.now[p] = values[-1, place]
-        hold(rows, self.window, self.latest, evidence, out)
+            _judge_windows(self, rows, out)
+        hold(rows, self.window, self.latest, out)
 
     def measure(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's HSIC over the last window of `z`, and its signed deviate. Changes nothing."""
-        values = _slide(deepcopy(self.groups), z, np.array([len(z) - 1]), np.array([self.window]))
+        values = _slide(deepcopy(self.groups), z, np.array([-1]), len(z), np.array([self.window]))
         offset = _strengths(values, self.places)[0] - self.scales[0]
         return values[0, self.places], offset * np.where(offset > 0, *self.scales[1:])
 
 
 @compiled
-def _slide(groups: Groups, z: np.ndarray, ends: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-    """Return (windows, pairs). A window ends at z[end], with `fresh` new rows."""
+def _judge_windows(detector: Hsic, rows: Rows, out: np.ndarray) -> None:
+    fresh = fresh_rows(rows.age, rows.ends, detector.window, detector.stride)
+    values = _slide(detector.groups, rows.z, rows.ends, len(rows.z) - len(out), fresh)
+    strengths = _strengths(values, detector.places)
+    for w, end in enumerate(rows.ends):
+        _gather(strengths[w], detector.scales, detector.pairs, out[end])
+    for p, place in enumerate(detector.places):
+        detector.now[p] = values[-1, place]
+
+
+@compiled
+def _slide(
+    groups: Groups, z: np.ndarray, ends: np.ndarray, past: int, fresh: np.ndarray
+) -> np.ndarray:
+    """Return (windows, pairs). A window ends at z[past + end], with `fresh` new rows."""
     values, first = np.empty((len(ends), groups.pairs), np.float32), 0
     for group in groups.members:
         for w, end in enumerate(ends):
-            slide(group, z[: end + 1], fresh[w], values[w, first:])
+            slide(group, z[: past + end + 1], fresh[w], values[w, first:])
         first += len(group.columns) * (len(group.columns) - 1) // 2
     return values
 
@@ -112,16 +120,17 @@ def _strengths(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     return out
 
 
-@compiled
+@in_place
 def _gather(strengths: np.ndarray, scales: np.ndarray, pairs: np.ndarray, out: np.ndarray) -> None:
-    """Give each channel the largest notable deviate of its pairs, and each window the largest."""
-    for w in range(len(out)):
-        largest = -1.0
-        for p in range(len(pairs)):
-            offset = strengths[w, p] - scales[0, p]
-            deviate = max(offset * scales[1, p], -offset * scales[2, p])
-            largest = deviate if deviate > largest else largest
-            if deviate > 2:
-                for channel in pairs[p]:
-                    out[w, channel] = max(out[w, channel], deviate)
-        out[w, -1] = largest if largest >= 0 else np.nan
+    """Give each channel the largest notable deviate of its pairs, and the window the largest."""
+    largest = -1.0
+    for j in range(len(out)):
+        out[j] = 0
+    for p in range(len(pairs)):
+        offset = strengths[p] - scales[0, p]
+        deviate = max(offset * scales[1, p], -offset * scales[2, p])
+        largest = deviate if deviate > largest else largest
+        if deviate > 2:
+            for channel in pairs[p]:
+                out[channel] = max(out[channel], deviate)
+    out[-1] = largest if largest >= 0 else np.nan

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from monitor.engine.charts import SPANS, Charts, chart
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import in_place
 from monitor.engine.parts import Part
 from monitor.engine.rows import Reference, Rows
 from monitor.engine.settings import Settings
@@ -33,7 +33,7 @@ class Residual(Part):
         )
         return cls(cls.WHICH, charts), evidence
 
-    @compiled
+    @in_place
     def judge(self, rows: Rows, out: np.ndarray) -> None:
         chart(self.charts, rows.residuals[self.which], self.limit, out)
 

@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from monitor.engine.calibrate import effective_rows, standardise, widening
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import compiled, in_place
 from monitor.engine.condition import fences
 from monitor.engine.detectors.windows import fresh_rows, hold, per_row, usable_ends
 from monitor.engine.parts import Float1, Float2, Part
@@ -70,11 +70,13 @@ def innovations(model: Whitened, z: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _cosines(model: Whitened, z: np.ndarray, ends: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-    """The largest and the mean squared cosine of each window. It ends at z[end]."""
+def _cosines(
+    model: Whitened, z: np.ndarray, ends: np.ndarray, past: int, fresh: np.ndarray
+) -> np.ndarray:
+    """The largest and the mean squared cosine of each window. It ends at z[past + end]."""
     cosines = np.empty((len(ends), 2))
     for w, end in enumerate(ends):
-        entering = innovations(model, z[end - fresh[w] : end + 1])
+        entering = innovations(model, z[past + end - fresh[w] : past + end + 1])
         cosines[w, 0], cosines[w, 1] = slide(model.sliding, entering)
     return cosines
 
@@ -116,30 +118,39 @@ class Subspace(Part):
                 ends = rows.ends[inside]
                 fresh = fresh_rows(rows.age, ends, window, trial_stride(window, stride))
                 fresh[0] = window
-                turns[inside] = _turns(_cosines(model, rows.z, ends + rows.past, fresh))
+                turns[inside] = _turns(_cosines(model, rows.z, ends, rows.past, fresh))
         turns[~usable_ends(reference)] = np.nan
         scales, deviates = standardise(turns, floor=0.01, both_sides=False)
         return replace(detector, scales=scales), per_row(reference, deviates.max(axis=1))
 
-    @compiled
-    def judge(self, rows: Rows, out: np.ndarray) -> np.ndarray:
-        """Also return a(D, D′) of each window that these rows complete."""
-        scores, evidence = np.empty(len(rows.ends)), np.zeros((len(rows.ends), out.shape[1]))
+    @in_place
+    def judge(self, rows: Rows, out: np.ndarray, scores: np.ndarray) -> None:
+        """Also fill `scores` with a(D, D′) of each window that these rows complete."""
         if len(rows.ends):
-            fresh = fresh_rows(rows.age, rows.ends, self.window, self.stride)
-            cosines = _cosines(self.model, rows.z, rows.ends + len(rows.z) - len(out), fresh)
-            turns, scales = _turns(cosines), self.scales
-            for w in range(len(scores)):
-                self.score[0] = scores[w] = 1 - cosines[w, 0]
-                evidence[w, -1] = 0 if len(scales) else scores[w]
-                for k in range(2 if len(scales) else 0):
-                    deviate = (turns[w, k] - scales[0, k]) * scales[1, k]
-                    evidence[w, -1] = np.maximum(evidence[w, -1], deviate)
-        hold(rows, self.window, self.latest, evidence, out)
-        return scores
+            _judge_windows(self, rows, out, scores)
+        hold(rows, self.window, self.latest, out)
+
+
+@compiled
+def _judge_windows(detector: Subspace, rows: Rows, out: np.ndarray, scores: np.ndarray) -> None:
+    fresh = fresh_rows(rows.age, rows.ends, detector.window, detector.stride)
+    cosines = _cosines(detector.model, rows.z, rows.ends, len(rows.z) - len(out), fresh)
+    turns, scales = _turns(cosines), detector.scales
+    for w, end in enumerate(rows.ends):
+        detector.score[0] = scores[w] = 1 - cosines[w, 0]
+        for j in range(out.shape[1]):
+            out[end, j] = 0
+        if not len(scales):
+            out[end, -1] = scores[w]
+        for k in range(2 if len(scales) else 0):
+            out[end, -1] = np.maximum(out[end, -1], (turns[w, k] - scales[0, k]) * scales[1, k])
 
 
 @compiled
 def _turns(cosines: np.ndarray) -> np.ndarray:
     """The squared cosines saturate, so their tails are followed on √(−log cos²)."""
-    return np.sqrt(-np.log(np.maximum(cosines, 1e-12)))
+    turns = np.empty(cosines.shape)
+    for w in range(len(turns)):
+        for k in range(2):
+            turns[w, k] = np.sqrt(-np.log(np.maximum(cosines[w, k], 1e-12)))
+    return turns

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import compiled, in_place
 from monitor.engine.rows import Reference, Rows
 
 
@@ -22,16 +22,14 @@ def usable_ends(reference: Reference) -> np.ndarray:
     return unusable[ends] - unusable[ends - reference.window] <= reference.window // 8
 
 
-@compiled
-def hold(
-    rows: Rows, window: int, latest: np.ndarray, evidence: np.ndarray, out: np.ndarray
-) -> None:
-    """Give each row the evidence of the last window so far, which `latest` keeps between calls."""
+@in_place
+def hold(rows: Rows, window: int, latest: np.ndarray, out: np.ndarray) -> None:
+    """Carry the evidence at each stride's end over the next rows. `latest` keeps it meanwhile."""
     w = 0
     for t in range(len(out)):
         if w < len(rows.ends) and rows.ends[w] == t:
             for j in range(len(latest)):
-                latest[j] = evidence[w, j]
+                latest[j] = out[t, j]
             w += 1
         for j in range(len(latest)):
             out[t, j] = latest[j] if rows.age[t] >= window else np.nan
@@ -40,5 +38,6 @@ def hold(
 def per_row(reference: Reference, evidence: np.ndarray) -> np.ndarray:
     """Spread the evidence of the reference's windows over its rows."""
     out = np.empty((len(reference.z), 1))
-    hold(reference.rows, reference.window, np.full(1, np.nan), evidence.reshape(-1, 1), out)
+    out[reference.rows.ends, 0] = evidence
+    hold(reference.rows, reference.window, np.full(1, np.nan), out)
     return out[:, 0]
