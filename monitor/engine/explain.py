@@ -27,7 +27,7 @@ class Onset(NamedTuple):
 
 def shares(verdicts: np.ndarray) -> np.ndarray:
     """Each channel's share of the blame, from each detector's verdict on it (detectors, M)."""
-    weight = (np.nan_to_num(verdicts) ** 2).sum(axis=0) ** 2
+    weight = (np.fmax(verdicts, 0) ** 2).sum(axis=0) ** 2
     return weight / (weight.sum() or 1)
 
 

@@ -45,7 +45,7 @@ def top_eigenpairs(
             for i in range(rank):
                 error = max(error, abs(vectors[i, -1]) / (values[i] - values[-1] + NOISE * n))
             if exhausted or error * beside[steps - 1] < TOLERANCE:
-                return values[:rank], product(vectors, basis[1 : steps + 1]), steps
+                return values[:rank], product(vectors, basis[1 : steps + 1], n), steps
 
 
 @inlined

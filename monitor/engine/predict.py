@@ -145,5 +145,6 @@ def _residuals(
 @compiled
 def predict(predictor: Predictor, z: np.ndarray, known: np.ndarray, age: np.ndarray) -> np.ndarray:
     """Return the residuals (3, n, M) of the last rows of `z`, which has this group's columns."""
-    predicted = product(_features(z, len(age), predictor.knots, predictor.span), predictor.weights)
+    features = _features(z, len(age), predictor.knots, predictor.span)
+    predicted = product(features, predictor.weights, 2 * z.shape[1])
     return _residuals(z, known, age, predicted, predictor.span, predictor.reliance)

@@ -58,9 +58,9 @@ def strip(a: np.ndarray, i: int, b: np.ndarray, j: int) -> Any:
 
 
 @compiled
-def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Return a[:, :len(b)] @ b, in the precision of `a`. `b` is `padded`."""
-    out = scratch(len(a), b.shape[1], a.dtype)
+def product(a: np.ndarray, b: np.ndarray, columns: int) -> np.ndarray:
+    """Return a[:, :len(b)] @ b[:, :columns], padded, in the precision of `a`. `b` is `padded`."""
+    out = scratch(len(a), columns + -columns % (BLOCK // a.itemsize), a.dtype)
     _multiply(a, b, out)
     return out
 
@@ -68,7 +68,7 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 @in_place
 def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     whole = len(a) // 4 * 4
-    for j in range(0, b.shape[1], width(a)):
+    for j in range(0, out.shape[1], width(a)):
         for i in range(0, whole, 4):
             first, second, third, fourth = tile(a, i, b, j)
             store(out, (i, j), first)

@@ -6,6 +6,7 @@ lagged values. One inverse of their cross-product gives every channel's regressi
 
 import numpy as np
 
+from monitor.engine.products import padded, product
 from monitor.engine.rows import folds
 
 LAGS = 3
@@ -28,11 +29,13 @@ def regressions(features: np.ndarray, counted: np.ndarray) -> tuple[np.ndarray, 
     grams = [features[part].T @ features[part] for part in parts]
     total, target = np.sum(grams, axis=0), np.tile(features[:, :m], 2)
     weights, predicted = np.zeros((len(total), 2 * m)), np.zeros((n, 2 * m))
-    best = np.full(2 * m, np.inf)
+    best, held_out, counted = np.full(2 * m, np.inf), np.empty((n, 2 * m)), np.tile(counted, 2)
     for penalty in PENALTIES:
-        others = (_solve(total - gram, m, penalty) for gram in grams)
-        held_out = np.vstack([features[p] @ w for p, w in zip(parts, others, strict=True)])
-        error = ((target - held_out) ** 2).sum(axis=0, where=np.tile(counted, 2))
+        others = (padded(_solve(total - gram, m, penalty)) for gram in grams)
+        for part, fitted in zip(parts, others, strict=True):
+            held_out[part] = product(features[part], fitted, 2 * m)[:, : 2 * m]
+        misses = (target - held_out) * counted
+        error = np.einsum("ij,ij->j", misses, misses)
         if (better := error < BETTER * best).any():
             best[better] = error[better]
             np.copyto(predicted, held_out, where=better)

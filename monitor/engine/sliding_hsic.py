@@ -23,6 +23,8 @@ FEATURES = 8
 LEVELS = 256
 # Rounding builds up in the running sums, so they are rebuilt after this many strides.
 REBUILD_EVERY = 64
+# This stands for that count while the sums cover only the window's newer half.
+HALF = REBUILD_EVERY + 1
 # A channel whose features vary less than this over a window shows no dependence either way.
 FLAT = 2e-3
 # Ranks are looked up on this many even steps of z / (1 + |z|).
@@ -30,6 +32,8 @@ CELLS = 2048
 # Features lie side by side in panels of this many, which hold this many channels.
 PANEL = BLOCK // 4
 ABREAST = PANEL // FEATURES
+# How much of the old sums counts towards this window, and how much is kept for the next.
+Shares = tuple[float, float]
 
 
 @cache
@@ -57,7 +61,7 @@ class SlidingHsic(Part):
     # For each panel, the (PANEL, PANEL) products with earlier panels and itself, end to end.
     products: Single2
     sums: Float1  # (panels · PANEL,)
-    strides: Int1  # since the last rebuild
+    strides: Int1  # since the last rebuild, or HALF
 
     @classmethod
     def fit(cls, z: np.ndarray, columns: np.ndarray, window: int) -> Self:
@@ -86,12 +90,18 @@ def cell(z: np.ndarray) -> np.ndarray:
 @compiled
 def slide(group: SlidingHsic, z: np.ndarray, fresh: int, out: np.ndarray) -> None:
     """Move the window to the end of `z`, and write each pair's HSIC, NaN if a channel is flat."""
-    entering = leaving = fresh
-    group.strides[0] += 1
-    if 2 * entering >= group.window or group.strides[0] >= REBUILD_EVERY:
-        entering, leaving, group.strides[0] = group.window, 0, 0
-    features = _features(group, z, entering, leaving)
-    _normalise(_update(group, features, entering), len(group.columns), group.window, out)
+    window, strides, none = group.window, group.strides, np.int64(0)
+    if 2 * fresh == window:
+        # Each half is multiplied out once, and serves two windows.
+        if strides[0] != HALF:
+            _update(group, _features(group, z[:-fresh], fresh, none), fresh, (0.0, 0.0))
+        entering, leaving, old, strides[0] = fresh, none, (1.0, 0.0), HALF
+    elif 2 * fresh > window or strides[0] + 1 >= REBUILD_EVERY:
+        entering, leaving, old, strides[0] = window, none, (0.0, 0.0), 0
+    else:
+        entering, leaving, old, strides[0] = fresh, fresh, (1.0, 1.0), strides[0] + 1
+    squares = _update(group, _features(group, z, entering, leaving), entering, old)
+    _normalise(squares, len(group.columns), window, out)
 
 
 @compiled
@@ -116,13 +126,13 @@ def _features(group: SlidingHsic, z: np.ndarray, entering: int, leaving: int) ->
 
 
 @compiled
-def _update(group: SlidingHsic, features: np.ndarray, entering: int) -> np.ndarray:
-    """Add the first `entering` rows and take off the rest; with no rest, start afresh.
+def _update(group: SlidingHsic, features: np.ndarray, entering: int, old: Shares) -> np.ndarray:
+    """Add the first `entering` rows and take off the rest.
 
     Return each pair's ‖cross-covariance‖², on and above the diagonal.
     """
     products, (panels, rows, _) = group.products, features.shape
-    keep, block = np.float32(entering < rows), 0
+    block = 0
     signed, means = scratch(rows, PANEL, np.float32), scratch(panels, PANEL, np.float32)
     by_feature = scratch(ABREAST, PANEL, np.float32)
     squares = np.empty((panels * ABREAST, panels * ABREAST), np.float32)
@@ -135,8 +145,9 @@ def _update(group: SlidingHsic, features: np.ndarray, entering: int) -> np.ndarr
                 change += lanes
             store(means, (q, j), change)
         for f in range(PANEL):
-            group.sums[q * PANEL + f] = keep * group.sums[q * PANEL + f] + means[q, f]
-            means[q, f] = group.sums[q * PANEL + f] / np.sqrt(group.window)
+            before, added = group.sums[q * PANEL + f], means[q, f]
+            means[q, f] = (old[0] * before + added) / np.sqrt(group.window)
+            group.sums[q * PANEL + f] = old[1] * before + added
         for p in range(q + 1):
             kept, panel, block = products[block:], features[p].T, block + PANEL
             for j in range(0, PANEL, width(signed)):
@@ -145,10 +156,10 @@ def _update(group: SlidingHsic, features: np.ndarray, entering: int) -> np.ndarr
                     sum_ = zeros(signed)
                     for f in range(channel * FEATURES, (channel + 1) * FEATURES, 4):
                         a, b, c, d = tile(panel, f, signed, j)
-                        sum_ += _added(kept, (f, j), keep, a, means[p, f] * others)
-                        sum_ += _added(kept, (f + 1, j), keep, b, means[p, f + 1] * others)
-                        sum_ += _added(kept, (f + 2, j), keep, c, means[p, f + 2] * others)
-                        sum_ += _added(kept, (f + 3, j), keep, d, means[p, f + 3] * others)
+                        sum_ += _added(kept, (f, j), old, a, means[p, f] * others)
+                        sum_ += _added(kept, (f + 1, j), old, b, means[p, f + 1] * others)
+                        sum_ += _added(kept, (f + 2, j), old, c, means[p, f + 2] * others)
+                        sum_ += _added(kept, (f + 3, j), old, d, means[p, f + 3] * others)
                     store(by_feature, (channel, j), sum_)
             for i in range(ABREAST):
                 for j in range(ABREAST):
@@ -160,11 +171,12 @@ def _update(group: SlidingHsic, features: np.ndarray, entering: int) -> np.ndarr
 
 
 @inlined
-def _added(kept: np.ndarray, at: tuple[int, int], keep: float, change: Any, chance: Any) -> Any:
+def _added(kept: np.ndarray, at: tuple[int, int], old: Shares, change: Any, chance: Any) -> Any:
     """Update some running products, and return the squares of what chance does not explain."""
-    products = keep * load(kept, at) + change
-    store(kept, at, products)
-    return (products - chance) * (products - chance)
+    before = load(kept, at)
+    store(kept, at, old[1] * before + change)
+    excess = old[0] * before + change - chance
+    return excess * excess
 
 
 @compiled

@@ -71,7 +71,7 @@ def slide(sliding: SlidingSubspace, x: np.ndarray) -> tuple[float, float]:
     values, vectors, cursor[1] = top_eigenpairs(
         sliding.gram, sliding.start, sliding.components, check
     )
-    omega = product(vectors, sliding.projections)
+    omega = product(vectors, sliding.projections, rank)
     squared, trace = np.zeros((rank, omega.shape[1])), 0.0
     for i in range(len(values)):
         for a in range(rank):
@@ -87,7 +87,7 @@ def largest_eigenvalue(matrix: np.ndarray) -> float:
     """Of a padded, positive semi-definite matrix, whose high powers keep only the top of it."""
     power, n = matrix.copy(), len(matrix)
     for _ in range(SQUARINGS):
-        power, trace = product(power, power), 1e-300
+        power, trace = product(power, power, n), 1e-300
         for i in range(n):
             trace += power[i, i]
         for i in range(n):
@@ -125,14 +125,15 @@ def _enter(sliding: SlidingSubspace, new: np.ndarray) -> None:
         for j in range(new.shape[1]):
             sliding.ring[j, places[t]] = new[t, j]
         new[t, -2], new[t, -1] = new[t, -1], new[t, -2]
-    within, across = product(new, sliding.ring), product(new, sliding.landmarks)
+    within = product(new, sliding.ring, window)
+    across = product(new, sliding.landmarks, len(sliding.basis))
     similar = np.empty((len(new), len(sliding.basis)), np.float32)
     for t in range(len(new)):
         _exp(across[t], similar[t])
         _exp(within[t], gram[places[t], :window])
-    projected = product(similar, sliding.basis)
+    projected = product(similar, sliding.basis, sliding.rank)
     for t in range(len(new)):
-        for k in range(projected.shape[1]):
+        for k in range(sliding.rank):
             projections[places[t], k] = projected[t, k]
     for i in range(window):
         for t in range(len(new)):

@@ -62,7 +62,7 @@ def innovations(model: Whitened, z: np.ndarray) -> np.ndarray:
     for t in range(len(z)):
         for j in range(z.shape[1]):
             tame[t, j] = min(max(z[t, j], -FARTHEST), FARTHEST)
-    rotated = product(tame, model.rotation)
+    rotated = product(tame, model.rotation, out.shape[1])
     for t in range(len(out)):
         for k in range(out.shape[1]):
             out[t, k] = rotated[t + 1, k] - model.carry[k] * rotated[t, k] - model.centre[k]
