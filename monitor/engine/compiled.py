@@ -17,10 +17,10 @@ OPTIONS: dict[str, Any] = {
 }
 
 
-def compiled(function: Function, allocates: bool = True) -> Function:
+def compiled(function: Function, allocates: bool = True, **options: Any) -> Function:
     # Numba would not notice a change in another file, whose code this function has taken in.
     function.__qualname__ += f"_{VERSION}"
-    return njit(cache=True, nogil=True, _nrt=allocates, **OPTIONS)(function)
+    return njit(cache=True, nogil=True, _nrt=allocates, **OPTIONS, **options)(function)
 
 
 def in_place(function: Function) -> Function:

@@ -1,7 +1,7 @@
 """The compiled way of a row: intake, the default detectors and the alerts, in one call."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numba import types
 from monitor.engine.alerts import Alerts, update
 from monitor.engine.compiled import Function, compiled, in_place
 from monitor.engine.detectors import Detector, Hsic, Residual, Subspace
+from monitor.engine.detectors.windows import hold
 from monitor.engine.intake import Intake, take
 from monitor.engine.parts import Int1, Part
 from monitor.engine.rows import Rows
@@ -47,28 +48,29 @@ class Core(Part):
         return cls(intake, alerts, residuals, subspaces, hsics, np.concatenate(slots))
 
 
-@compiled
+# As a call of its own, this would have all that it calls optimised once more on the first run.
+@partial(compiled, inline="always")
 def see(core: Core, x: np.ndarray, held: Marks, breaks: Marks) -> Seen:
     rows, trouble = take(core.intake, x, held, breaks)
     evidence = np.empty((len(core.alerts.limits), len(x), x.shape[1] + 1))
-    seen = Seen(rows, trouble, evidence, np.empty(len(rows.ends)))
-    _judge(core, seen)
-    return seen
+    scores = np.full(len(rows.ends), np.nan)
+    if len(rows.ends):
+        for subspace in core.subspaces:
+            scores = _subspace(subspace, rows, evidence[core.slots[len(core.residuals)]])
+        for hsic in core.hsics:
+            _hsic(hsic, rows, evidence[core.slots[-1]])
+    _judge_rows(core, rows, evidence)
+    return Seen(rows, trouble, evidence, scores)
 
 
 @in_place
-def _judge(core: Core, seen: Seen) -> None:
-    rows, evidence, d = seen.rows, seen.evidence, 0
-    for residual in core.residuals:
+def _judge_rows(core: Core, rows: Rows, evidence: np.ndarray) -> None:
+    for d, residual in enumerate(core.residuals):
         _residual(residual, rows, evidence[core.slots[d]])
-        d += 1
-    for w in range(len(rows.ends)):
-        seen.subspace[w] = np.nan
     for subspace in core.subspaces:
-        _subspace(subspace, rows, evidence[core.slots[d]], seen.subspace)
-        d += 1
+        hold(rows, subspace.window, subspace.latest, evidence[core.slots[len(core.residuals)]])
     for hsic in core.hsics:
-        _hsic(hsic, rows, evidence[core.slots[d]])
+        hold(rows, hsic.window, hsic.latest, evidence[core.slots[-1]])
 
 
 @compiled

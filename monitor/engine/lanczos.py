@@ -29,7 +29,7 @@ def top_eigenpairs(
     diagonal, beside = np.zeros(most), np.zeros(most)
     for i in range(basis.shape[1]):
         basis[0, i], basis[1, i] = (i < n) / np.sqrt(n), start[0, i]
-    _extend(basis, 1, along)
+    _extend(basis, np.int64(1), along)
     steps = 0
     while True:
         _apply(gram, basis, steps + 1)
@@ -64,14 +64,14 @@ def _extend(basis: np.ndarray, new: int, along: np.ndarray) -> tuple[float, floa
     Return its component along the last of those, and its length before scaling.
     """
     # The three directions with large components go first; the full pass then removes rounding.
-    _remove(basis, new, 0, 1, along)
-    _remove(basis, new, max(new - 2, 0), new, along)
-    large = float(along[new - 1])
-    _remove(basis, new, 0, new, along)
+    last = 0.0
+    for first, stop in (0, 1), (max(new - 2, 0), new), (0, new):
+        _remove(basis, new, first, stop, along)
+        last += along[new - 1] if stop == new else 0
     length = np.sqrt(_dot(basis, new, new))
     for j in range(0, basis.shape[1], width(basis)):
         store(basis, (new, j), load(basis, (new, j)) * (1 / (length + 1e-30)))
-    return large + along[new - 1], float(length)
+    return last, float(length)
 
 
 @inlined

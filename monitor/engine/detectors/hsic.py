@@ -12,7 +12,7 @@ import numpy as np
 
 from monitor.engine.calibrate import standardise
 from monitor.engine.compiled import compiled, in_place
-from monitor.engine.detectors.windows import fresh_rows, hold, per_row, usable_ends
+from monitor.engine.detectors.windows import fresh_rows, per_row, usable_ends
 from monitor.engine.parts import Float1, Float2, Int1, Int2, Part
 from monitor.engine.rows import Reference, Rows, column, trial_stride
 from monitor.engine.settings import Settings
@@ -72,28 +72,22 @@ class Hsic(Part):
         )  # fmt: skip
         return detector, per_row(reference, np.fmax.reduce(deviates, axis=1, initial=np.nan))
 
-    @in_place
+    @compiled
     def judge(self, rows: Rows, out: np.ndarray) -> None:
-        if len(rows.ends):
-            _judge_windows(self, rows, out)
-        hold(rows, self.window, self.latest, out)
+        """Fill the rows of `out` that end a stride, of which there must be some."""
+        fresh = fresh_rows(rows.age, rows.ends, self.window, self.stride)
+        values = _slide(self.groups, rows.z, rows.ends, len(rows.z) - len(out), fresh)
+        strengths = _strengths(values, self.places)
+        for w, end in enumerate(rows.ends):
+            _gather(strengths[w], self.scales, self.pairs, out[end])
+        for p, place in enumerate(self.places):
+            self.now[p] = values[-1, place]
 
     def measure(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's HSIC over the last window of `z`, and its signed deviate. Changes nothing."""
         values = _slide(deepcopy(self.groups), z, np.array([-1]), len(z), np.array([self.window]))
         offset = _strengths(values, self.places)[0] - self.scales[0]
         return values[0, self.places], offset * np.where(offset > 0, *self.scales[1:])
-
-
-@compiled
-def _judge_windows(detector: Hsic, rows: Rows, out: np.ndarray) -> None:
-    fresh = fresh_rows(rows.age, rows.ends, detector.window, detector.stride)
-    values = _slide(detector.groups, rows.z, rows.ends, len(rows.z) - len(out), fresh)
-    strengths = _strengths(values, detector.places)
-    for w, end in enumerate(rows.ends):
-        _gather(strengths[w], detector.scales, detector.pairs, out[end])
-    for p, place in enumerate(detector.places):
-        detector.now[p] = values[-1, place]
 
 
 @compiled

@@ -10,9 +10,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from monitor.engine.calibrate import effective_rows, standardise, widening
-from monitor.engine.compiled import compiled, in_place
+from monitor.engine.compiled import compiled
 from monitor.engine.condition import fences
-from monitor.engine.detectors.windows import fresh_rows, hold, per_row, usable_ends
+from monitor.engine.detectors.windows import fresh_rows, per_row, usable_ends
 from monitor.engine.parts import Float1, Float2, Part
 from monitor.engine.products import padded, product
 from monitor.engine.rows import FLOOR, Reference, Rows, folds, trial_stride
@@ -123,27 +123,21 @@ class Subspace(Part):
         scales, deviates = standardise(turns, floor=0.01, both_sides=False)
         return replace(detector, scales=scales), per_row(reference, deviates.max(axis=1))
 
-    @in_place
-    def judge(self, rows: Rows, out: np.ndarray, scores: np.ndarray) -> None:
-        """Also fill `scores` with a(D, D′) of each window that these rows complete."""
-        if len(rows.ends):
-            _judge_windows(self, rows, out, scores)
-        hold(rows, self.window, self.latest, out)
-
-
-@compiled
-def _judge_windows(detector: Subspace, rows: Rows, out: np.ndarray, scores: np.ndarray) -> None:
-    fresh = fresh_rows(rows.age, rows.ends, detector.window, detector.stride)
-    cosines = _cosines(detector.model, rows.z, rows.ends, len(rows.z) - len(out), fresh)
-    turns, scales = _turns(cosines), detector.scales
-    for w, end in enumerate(rows.ends):
-        detector.score[0] = scores[w] = 1 - cosines[w, 0]
-        for j in range(out.shape[1]):
-            out[end, j] = 0
-        if not len(scales):
-            out[end, -1] = scores[w]
-        for k in range(2 if len(scales) else 0):
-            out[end, -1] = np.maximum(out[end, -1], (turns[w, k] - scales[0, k]) * scales[1, k])
+    @compiled
+    def judge(self, rows: Rows, out: np.ndarray) -> np.ndarray:
+        """Fill the rows of `out` that end a stride, and return their a(D, D′)."""
+        fresh = fresh_rows(rows.age, rows.ends, self.window, self.stride)
+        cosines = _cosines(self.model, rows.z, rows.ends, len(rows.z) - len(out), fresh)
+        turns, scales, scores = _turns(cosines), self.scales, np.empty(len(fresh))
+        for w, end in enumerate(rows.ends):
+            self.score[0] = scores[w] = 1 - cosines[w, 0]
+            for j in range(out.shape[1]):
+                out[end, j] = 0
+            if not len(scales):
+                out[end, -1] = scores[w]
+            for k in range(2 if len(scales) else 0):
+                out[end, -1] = np.maximum(out[end, -1], (turns[w, k] - scales[0, k]) * scales[1, k])
+        return scores
 
 
 @compiled
