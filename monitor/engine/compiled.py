@@ -1,26 +1,32 @@
 """How the inner loops are compiled: on first use, with the result cached on disk."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from numba import njit
+import numba
 
 from monitor.engine.version import VERSION
 
 Function = Callable[..., Any]
 # Sums may be reordered; NaN keeps its meaning.
 LIBERTIES = ("reassoc", "contract", "arcp", "nsz")
-OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "fastmath": set(LIBERTIES),
-    "no_cfunc_wrapper": True,
-}
+# Numba's annotations leave out some of its options.
+_jit: Any = partial(numba.njit, error_model="numpy", fastmath=set(LIBERTIES), no_cfunc_wrapper=True)
 
 
 def compiled(function: Function, allocates: bool = True, **options: Any) -> Function:
     # Numba would not notice a change in another file, whose code this function has taken in.
     function.__qualname__ += f"_{VERSION}"
-    return njit(cache=True, nogil=True, _nrt=allocates, **OPTIONS, **options)(function)
+    return _jit(cache=True, nogil=True, _nrt=allocates, **options)(function)
+
+
+def merged(function: Function) -> Function:
+    """For one that only passes work on, and has one caller, into whose code it is copied.
+
+    Numba optimises a function together with all that it calls, so each level delays the first run.
+    """
+    return compiled(function, inline="always")
 
 
 def in_place(function: Function) -> Function:
@@ -33,4 +39,4 @@ def in_place(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """For a small `in_place` function in a hot loop. Only compiled code may call it."""
-    return njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **OPTIONS)(function)
+    return _jit(forceinline=True, no_cpython_wrapper=True, _nrt=False)(function)

@@ -1,14 +1,14 @@
 """The compiled way of a row: intake, the default detectors and the alerts, in one call."""
 
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numba import types
 
 from monitor.engine.alerts import Alerts, update
-from monitor.engine.compiled import Function, compiled, in_place
+from monitor.engine.compiled import Function, compiled, in_place, merged
 from monitor.engine.detectors import Detector, Hsic, Residual, Subspace
 from monitor.engine.detectors.windows import hold
 from monitor.engine.intake import Intake, take
@@ -48,8 +48,7 @@ class Core(Part):
         return cls(intake, alerts, residuals, subspaces, hsics, np.concatenate(slots))
 
 
-# As a call of its own, this would have all that it calls optimised once more on the first run.
-@partial(compiled, inline="always")
+@merged
 def see(core: Core, x: np.ndarray, held: Marks, breaks: Marks) -> Seen:
     rows, trouble = take(core.intake, x, held, breaks)
     evidence = np.empty((len(core.alerts.limits), len(x), x.shape[1] + 1))
@@ -73,7 +72,7 @@ def _judge_rows(core: Core, rows: Rows, evidence: np.ndarray) -> None:
         hold(rows, hsic.window, hsic.latest, evidence[core.slots[-1]])
 
 
-@compiled
+@merged
 def conclude(core: Core, seen: Seen, score: np.ndarray, alarm: np.ndarray) -> Any:
     """Fill `score` and `alarm`. Handing arrays to Python is dear, so most rows return None.
 

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.engine.compiled import compiled, inlined
+from monitor.engine.compiled import compiled, inlined, merged
 from monitor.engine.condition import Conditioner, condition
 from monitor.engine.groups import groups
 from monitor.engine.parts import Float3, Int1, Part
@@ -103,7 +103,7 @@ class Intake(Part):
         return whole
 
 
-@compiled
+@merged
 def take(
     intake: Intake, x: np.ndarray, held: np.ndarray | None, breaks: np.ndarray | None
 ) -> tuple[Rows, np.ndarray]:
@@ -137,7 +137,7 @@ def _count(
     return ages, ends[:count]
 
 
-@compiled
+@merged
 def _make_room(intake: Intake, n: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the past rows with room for n more, as measured and as forgiven."""
     recent, filled, past = intake.recent, intake.clock[FILLED], intake.recent.shape[1] // 2
@@ -156,7 +156,7 @@ def _copy(source: np.ndarray, to: np.ndarray) -> None:
             to[t, j] = source[t, j]
 
 
-@compiled
+@merged
 def _residuals(intake: Intake, z: np.ndarray, known: np.ndarray, age: np.ndarray) -> np.ndarray:
     if len(intake.predictors) == 1:
         return predict(intake.predictors[0], z, known, age)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.engine.compiled import compiled, in_place, inlined
+from monitor.engine.compiled import compiled, in_place, inlined, merged
 from monitor.engine.lanes import load, store, total, width, zeros
 from monitor.engine.products import product, scratch, strip
 
@@ -14,14 +14,14 @@ CHECK_EVERY = 2
 TRISECTIONS = 22
 
 
-@compiled
+@merged
 def top_eigenpairs(
     gram: np.ndarray, start: np.ndarray, count: int, first_check: int
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Return up to `count` eigenvalues of H·gram·H, their vectors as rows, and the steps taken.
 
-    `gram` and `start` (1, n) are padded, and so are the vectors. The constant vector heads the basis, so keeping the
-    basis orthogonal also does the centring.
+    `gram` and `start` (1, n) are padded, and so are the vectors. The constant vector heads the
+    basis, so keeping the basis orthogonal also does the centring.
     """
     n = len(gram)
     most = min(n - 1, 100 + 6 * count)

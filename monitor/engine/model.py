@@ -91,11 +91,13 @@ class Model:
         self.rows += len(x)
         return result
 
-    def _in_pieces(self, *arrays: Any) -> Result:
-        first, size = self.rows, self._piece
-        cuts = (slice(i, i + size) for i in range(0, len(arrays[0]), size))
-        pieces = ([None if a is None else a[cut] for a in arrays] for cut in cuts)
-        return _joined(first, [self.process(*piece) for piece in pieces])
+    def _in_pieces(self, x: np.ndarray, held: Marks, breaks: Marks) -> Result:
+        first, parts = self.rows, []
+        for start in range(0, len(x), self._piece):
+            cut = slice(start, start + self._piece)
+            marks = (None if mark is None else mark[cut] for mark in (held, breaks))
+            parts.append(self.process(x[cut], *marks))
+        return _joined(first, parts)
 
     def _judge(self, x: np.ndarray, held: Marks, breaks: Marks) -> Verdict:
         score, alarm = np.empty(len(x)), np.empty(len(x), bool)

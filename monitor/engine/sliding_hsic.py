@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from monitor.engine.compiled import compiled, inlined
+from monitor.engine.compiled import compiled, inlined, merged
 from monitor.engine.lanes import BLOCK, load, store, width, zeros
 from monitor.engine.parts import Byte2, Float1, Int1, Part, Single2
 from monitor.engine.products import scratch, tile
@@ -87,17 +87,17 @@ def cell(z: np.ndarray) -> np.ndarray:
     return cells
 
 
-@compiled
+@merged
 def slide(group: SlidingHsic, z: np.ndarray, fresh: int, out: np.ndarray) -> None:
     """Move the window to the end of `z`, and write each pair's HSIC, NaN if a channel is flat."""
-    window, strides, none = group.window, group.strides, np.int64(0)
+    window, strides = group.window, group.strides
     if 2 * fresh == window:
         # Each half is multiplied out once, and serves two windows.
         if strides[0] != HALF:
-            _update(group, _features(group, z[:-fresh], fresh, none), fresh, (0.0, 0.0))
-        entering, leaving, old, strides[0] = fresh, none, (1.0, 0.0), HALF
+            _update(group, _features(group, z[:-fresh], fresh, 0), fresh, (0.0, 0.0))
+        entering, leaving, old, strides[0] = fresh, 0, (1.0, 0.0), HALF
     elif 2 * fresh > window or strides[0] + 1 >= REBUILD_EVERY:
-        entering, leaving, old, strides[0] = window, none, (0.0, 0.0), 0
+        entering, leaving, old, strides[0] = window, 0, (0.0, 0.0), 0
     else:
         entering, leaving, old, strides[0] = fresh, fresh, (1.0, 1.0), strides[0] + 1
     squares = _update(group, _features(group, z, entering, leaving), entering, old)

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.engine.compiled import compiled, in_place
+from monitor.engine.compiled import compiled, in_place, merged
 from monitor.engine.lanczos import CHECK_EVERY, top_eigenpairs
 from monitor.engine.parts import Float2, Int1, Part, Single2
 from monitor.engine.products import padded, product
@@ -58,7 +58,7 @@ class SlidingSubspace(Part):
         )
 
 
-@compiled
+@merged
 def slide(sliding: SlidingSubspace, x: np.ndarray) -> tuple[float, float]:
     """Take in the rows `x`, and return the window's largest and mean squared cosine."""
     rank, cursor = sliding.rank, sliding.cursor
@@ -114,7 +114,7 @@ def _lift(x: np.ndarray, gamma: float) -> np.ndarray:
     return lifted
 
 
-@compiled
+@merged
 def _enter(sliding: SlidingSubspace, new: np.ndarray) -> None:
     """Put lifted rows in the ring, in place of the oldest."""
     gram, projections, window = sliding.gram, sliding.projections, len(sliding.gram)

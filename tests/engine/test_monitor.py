@@ -1,5 +1,6 @@
 """The contract of `Monitor`: batching, causality, storage, frames and bad input."""
 
+import copy
 import doctest
 import io
 import pickle
@@ -94,6 +95,45 @@ def test_peek_gives_the_next_score_and_changes_nothing(settings):
     whole = other.process(x)
     np.testing.assert_allclose(scores, whole.score, atol=1e-6)
     np.testing.assert_array_equal(peeked, scores)
+
+
+@pytest.mark.parametrize("settings", [{}, EVERYTHING, {"window": 32, "stride": 16}])
+def test_a_peek_at_a_row_that_never_comes_leaves_no_trace(settings):
+    (m, x), (other, _) = fitted(**settings), fitted(**settings)
+    x, rng = eventful(x)[200:650], np.random.default_rng(0)
+    for row in x[:, None]:
+        marks = {"held": rng.random(row.shape) < 0.5, "breaks": rng.random(1) < 0.005}
+        marks = marks if rng.random() < 0.5 else {}
+        m.peek(row if marks else row * 2)
+        if rng.random() < 0.3:
+            assert repr(m.status()) == repr(other.status())
+        one, two = m.process(row, **marks), other.process(row, **marks)
+        np.testing.assert_array_equal(one.score, two.score)
+        assert one.events == two.events
+    m.peek(x[0])
+    np.testing.assert_equal(m.state(), other.state())
+
+
+def test_a_copy_shares_nothing_and_outlives_its_original():
+    (m, x), (other, _) = fitted(), fitted()
+    m.process(x[:200])
+    copied = copy.deepcopy(m)
+    m.process(x[200:] * 3)
+    del m
+    litter = [np.full(size, np.nan) for size in range(1, 20_000, 50)]
+    np.testing.assert_allclose(copied.process(x[200:]).score, other.process(x).score[200:])
+    assert all(np.isnan(array).all() for array in litter)
+
+
+def test_any_layout_or_type_of_array_gives_the_same_scores():
+    (m, x), marks = fitted(), np.zeros((2, 400, 16), int)
+    x, marks[0, 100, 0] = x[:200].astype(np.float32), 1
+    wanted = m.process(x.astype(float), breaks=np.arange(200) == 50).score
+    unaligned = np.ndarray(x.shape, float, bytearray(x.size * 8 + 1), 1)
+    unaligned[:] = x
+    for rows in x, np.asfortranarray(x, float), x.repeat(2, 1)[:, ::2], x.astype(">f8"), unaligned:
+        result = fitted()[0].process(rows, held=marks[1, ::2, ::2], breaks=marks[0, ::2, 0])
+        np.testing.assert_array_equal(result.score, wanted)
 
 
 def test_the_state_does_not_grow_with_the_stream_or_the_reference():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from scipy.stats import norm
 
 import monitor
@@ -11,7 +12,9 @@ from monitor.engine.detectors.subspace import LANDMARKS, innovations
 from monitor.engine.intake import FILLED
 from monitor.engine.lanczos import top_eigenpairs
 from monitor.engine.normal import fit_table
-from monitor.engine.products import padded
+from monitor.engine.products import padded, product
+from monitor.engine.sliding_subspace import largest_eigenvalue
+from monitor.engine.tolerance import RATE, Tolerance, forgive
 from tests import naive
 from tests.plants import HABITS, pump, wander
 
@@ -70,6 +73,57 @@ def test_windows_agree_with_their_definitions_on_awkward_sensors(habit):
         assert hsic < 2e-3
 
 
+@pytest.mark.parametrize(("channels", "window"), [(3, 32), (13, 70), (70, 128)])
+def test_windows_of_two_strides_agree_with_their_definitions_across_a_break(channels, window):
+    rng = np.random.default_rng(channels)
+    x = np.tanh(wander(rng, 2000, 5)[:, None] * rng.normal(size=channels))
+    x += 0.3 * rng.normal(size=x.shape)
+    m = monitor.Monitor(window=window, stride=window // 2).fit(x[:1000])
+    for run in np.split(x[1000:], 2):
+        m.process(run[:1], breaks=[True])
+        for part in np.split(run[1:], window - 1 + window // 2 * np.arange(4))[:-1]:
+            subspace, hsic = disagreement(m, x[:1000], part)
+            assert subspace < 1e-4
+            assert hsic < 2e-3
+
+
+@pytest.mark.parametrize("kinds", [("f8", "f8"), ("f8", "f4"), ("f4", "f4")])
+def test_products_agree_with_numpy_on_random_shapes(kinds):
+    rng = np.random.default_rng(0)
+    for rows, inner, columns in [(1, 1, 1), (4, 3, 256), *rng.integers(1, 70, (40, 3)).tolist()]:
+        a = rng.normal(size=(rows, inner + 2)).astype(kinds[0])
+        b = rng.normal(size=(inner, columns)).astype(kinds[1])
+        fast, error = product(a, padded(b), columns), 300 * np.finfo(a.dtype).eps
+        np.testing.assert_allclose(fast[:, :columns], a[:, :inner] @ b, atol=error)
+        assert not fast[:, columns:].any()
+
+
+@pytest.mark.parametrize("gap", [0, 1e-7, 1e-6, 1e-4, 0.05])
+@pytest.mark.parametrize(("size", "top"), [(1, 0.3), (8, 1.0), (8, 1e-9), (8, 0.0), (17, 0.9)])
+def test_squaring_finds_the_largest_eigenvalue_however_near_the_next(gap, size, top):
+    axes = np.linalg.qr(np.random.default_rng(size).normal(size=(size, size)))[0]
+    matrix = axes * top * (1 - gap * np.arange(size)) @ axes.T
+    assert largest_eigenvalue(padded(matrix)) == pytest.approx(top, rel=2e-6, abs=0)
+
+
+def test_a_tolerance_takes_off_a_running_offset_and_shortens_the_residuals():
+    rng, columns, amounts = np.random.default_rng(0), [0, 2], np.array([0.5, 1.0])
+    z, residuals, slopes = (
+        rng.normal(size=(50, 3)),
+        rng.normal(size=(3, 50, 3)),
+        rng.random((2, 2, 3)),
+    )
+    residuals[:, 7, 2] = np.nan
+    departures = np.nan_to_num(residuals[1][:, columns]).clip(-amounts, amounts)
+    levelled, bands = z.copy(), np.array([0 * z, *(np.abs(departures) @ slopes)])
+    levelled[:, columns] -= lfilter([RATE], [1, RATE - 1], departures, axis=0)
+    bands[:, :, columns] += amounts
+    shortened = residuals - residuals.clip(-bands, bands)
+    forgive(Tolerance(columns, amounts, slopes, np.zeros(2)), z, residuals)
+    np.testing.assert_allclose(z, levelled, atol=1e-12)
+    np.testing.assert_allclose(residuals, shortened, atol=1e-12)
+
+
 @pytest.mark.parametrize("distinct", [1, 2, 5, 60])
 def test_lanczos_finds_the_top_of_the_spectrum_and_drops_the_null(distinct):
     rng = np.random.default_rng(distinct)
@@ -121,16 +175,17 @@ def test_normal_scores_follow_the_quantiles_and_keep_rising():
     np.testing.assert_allclose(scores[inside], exact[inside], atol=0.12)
 
 
-def test_charts_are_standardised_running_means():
-    x = np.random.default_rng(0).normal(size=(3000, 4))
+@pytest.mark.parametrize("m", [4, 37])
+def test_charts_are_standardised_running_means(m):
+    x = np.random.default_rng(0).normal(size=(3000, m))
     chart, _ = charts.Charts.fit(x[:2500], (1, 8), (8,))
-    out, scores = np.empty((500, 5)), normal_scores(x[2500:], chart.table, np.zeros(4))
+    out, scores = np.empty((500, m + 1)), normal_scores(x[2500:], chart.table, np.zeros(m))
     charts.chart(chart, x[2500:], 100.0, out)
-    means = np.zeros((3, 4))
+    means = np.zeros((3, m))
     for row, evidence in zip(scores, out, strict=True):
         means += np.array([[1], [2 / 9], [2 / 9]]) * ([row, row, abs(row) - 0.7979] - means)
-        centre, rise, fall = np.dstack([chart.scales[:, :, :4], chart.joint]).transpose(1, 0, 2)
-        offset = means - centre[:, :4]
-        deviates = np.where(offset > 0, offset * rise[:, :4], -offset * fall[:, :4])
-        joint = ((deviates**2).mean(axis=1) ** 0.25 - centre[:, 4]) * rise[:, 4]
+        centre, rise, fall = np.dstack([chart.scales[:, :, :m], chart.joint]).transpose(1, 0, 2)
+        offset = means - centre[:, :m]
+        deviates = np.where(offset > 0, offset * rise[:, :m], -offset * fall[:, :m])
+        joint = ((deviates**2).mean(axis=1) ** 0.25 - centre[:, m]) * rise[:, m]
         np.testing.assert_allclose(evidence, [*deviates.max(0), max(deviates.max(), joint.max())])

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from monitor.engine.calibrate import standardise
-from monitor.engine.compiled import compiled, in_place
+from monitor.engine.compiled import compiled, in_place, merged
 from monitor.engine.detectors.windows import fresh_rows, per_row, usable_ends
 from monitor.engine.parts import Float1, Float2, Int1, Int2, Part
 from monitor.engine.rows import Reference, Rows, column, trial_stride
@@ -72,7 +72,7 @@ class Hsic(Part):
         )  # fmt: skip
         return detector, per_row(reference, np.fmax.reduce(deviates, axis=1, initial=np.nan))
 
-    @compiled
+    @merged
     def judge(self, rows: Rows, out: np.ndarray) -> None:
         """Fill the rows of `out` that end a stride, of which there must be some."""
         fresh = fresh_rows(rows.age, rows.ends, self.window, self.stride)

@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from monitor.engine.calibrate import effective_rows, standardise, widening
-from monitor.engine.compiled import compiled
+from monitor.engine.compiled import compiled, merged
 from monitor.engine.condition import fences
 from monitor.engine.detectors.windows import fresh_rows, per_row, usable_ends
 from monitor.engine.parts import Float1, Float2, Part
@@ -123,7 +123,7 @@ class Subspace(Part):
         scales, deviates = standardise(turns, floor=0.01, both_sides=False)
         return replace(detector, scales=scales), per_row(reference, deviates.max(axis=1))
 
-    @compiled
+    @merged
     def judge(self, rows: Rows, out: np.ndarray) -> np.ndarray:
         """Fill the rows of `out` that end a stride, and return their a(D, D′)."""
         fresh = fresh_rows(rows.age, rows.ends, self.window, self.stride)
