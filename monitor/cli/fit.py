@@ -28,11 +28,13 @@ def run(args: argparse.Namespace) -> None:
 
     from msgspec.structs import replace
 
+    from monitor.cli.compiling import announce
     from monitor.cli.machines import load_references
     from monitor.cli.plan import make_plan
     from monitor.engine import archive
     from monitor.stream.runner import Runner
 
+    announce()
     plan, path = make_plan(args), args.reference_file
     if args.output.resolve() in [Path(given).resolve() for given in (path, args.config) if given]:
         raise InputError(f"{args.output} is an input, and would be overwritten")

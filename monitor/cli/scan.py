@@ -84,8 +84,10 @@ def add_tuning_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from monitor.cli.compiling import announce
     from monitor.cli.plan import make_plan
 
+    announce()
     if args.ray is not None or len(args.files) > 1:
         from monitor.cli.scans import scan_all
 
