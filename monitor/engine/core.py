@@ -76,14 +76,14 @@ def _judge_rows(core: Core, rows: Rows, evidence: np.ndarray) -> None:
 def conclude(core: Core, seen: Seen, score: np.ndarray, alarm: np.ndarray) -> Any:
     """Fill `score` and `alarm`. Handing arrays to Python is dear, so most rows return None.
 
-    Others return the strides' ends, their a(D, D′), the alerts' changes, and what explains those.
+    Others return the strides' ends, their a(D, D′), and any changes of alerts with their causes.
     """
     rows, changes = seen.rows, np.empty((2 * len(score), 3), np.int64)
     n = update(core.alerts, seen.evidence, seen.trouble, rows.residuals[0], score, alarm, changes)
     if not n and not len(rows.ends):
         return None
-    detail = rows.measured, rows.age, seen.trouble, seen.evidence
-    return rows.ends, seen.subspace, changes[:n], detail
+    detail = (changes[:n], rows.measured, rows.age, seen.trouble, seen.evidence) if n else None
+    return rows.ends, seen.subspace, detail
 
 
 @compiled

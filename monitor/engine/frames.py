@@ -12,7 +12,10 @@ from monitor.errors import InputError, suggest
 
 
 def is_frame(data: Any) -> bool:
-    return not isinstance(data, np.ndarray) and nw.dependencies.is_into_dataframe(data)
+    # Narwhals takes longer to rule out a plain row than the engine does to score it.
+    return not isinstance(
+        data, (np.ndarray, dict, list, tuple)
+    ) and nw.dependencies.is_into_dataframe(data)
 
 
 def reference_values(
@@ -50,7 +53,7 @@ def values(data: Any, channels: tuple[str, ...]) -> np.ndarray:
         elif isinstance(data, Mapping) or (hasattr(data, "keys") and len(channels) > 1):
             if not any(name in data for name in channels):
                 raise InputError(f"the row has none of the channels, such as {channels[0]!r}")
-            data = _array([data.get(name) for name in channels]).T
+            data = _array([*map(data.get, channels)]).T
     x = _array(data)
     if x.ndim == 1 and (len(channels) == 1 or len(x) in (0, len(channels))):
         x = x.reshape(-1, len(channels))

@@ -1,9 +1,11 @@
 """The top eigenpairs of a centred Gram matrix, by Lanczos steps until the residual is small."""
 
+from typing import Any
+
 import numpy as np
 
 from monitor.engine.compiled import compiled, in_place, inlined, merged
-from monitor.engine.lanes import load, store, total, width, zeros
+from monitor.engine.lanes import load, nonzero, store, total, width, zeros
 from monitor.engine.products import product, scratch, strip
 
 # The error allowed in the subspace: a Ritz vector's residual over its distance to the rest.
@@ -37,13 +39,16 @@ def top_eigenpairs(
         steps += 1
         exhausted = steps == most or beside[steps - 1] < NOISE * n / 10
         if exhausted or (steps > count and steps >= first_check and steps % CHECK_EVERY == 0):
-            values = _eigenvalues(diagonal, beside, steps, min(count + 1, steps))
+            found = min(count + 1, steps)
+            values = _eigenvalues(diagonal, beside, steps, found)
             rank = 0
             while rank < min(count, steps) and values[rank] > NOISE * n:
                 rank += 1
-            vectors, error = _eigenvectors(diagonal, beside, steps, values[:rank]), 0.0
+            vectors, error = _eigenvectors(diagonal, beside, steps, values, rank), 0.0
             for i in range(rank):
-                error = max(error, abs(vectors[i, -1]) / (values[i] - values[-1] + NOISE * n))
+                error = max(
+                    error, abs(vectors[i, -1]) / (values[i] - values[found - 1] + NOISE * n)
+                )
             if exhausted or error * beside[steps - 1] < TOLERANCE:
                 return values[:rank], product(vectors, basis[1 : steps + 1], n), steps
 
@@ -98,7 +103,8 @@ def _dot(basis: np.ndarray, a: int, b: int) -> float:
 def _eigenvalues(diagonal: np.ndarray, beside: np.ndarray, n: int, count: int) -> np.ndarray:
     """The top eigenvalues of a tridiagonal matrix, each in a lane, by Sturm counts at two probes.
 
-    LAPACK takes longer over this small problem than all the Lanczos steps together.
+    LAPACK takes longer over this small problem than all the Lanczos steps together. The result is
+    padded.
     """
     bound = 1e-30
     for i in range(n):
@@ -116,39 +122,51 @@ def _eigenvalues(diagonal: np.ndarray, beside: np.ndarray, n: int, count: int) -
                 above_near, above_far = above_near + (near > 0), above_far + (far > 0)
             low += step * ((above_near > higher) + (above_far > higher))
         store(values, (j,), low)
-    return values[:count]
+    return values
 
 
 @compiled
 def _eigenvectors(
-    diagonal: np.ndarray, beside: np.ndarray, n: int, values: np.ndarray
+    diagonal: np.ndarray, beside: np.ndarray, n: int, values: np.ndarray, count: int
 ) -> np.ndarray:
-    """Their eigenvectors, as rows, by twisted factorisations."""
-    count = len(values)
-    vectors, down, up, vector = (
-        np.empty((count, n), np.float32),
-        np.empty(n),
-        np.empty(n),
-        np.empty(n),
-    )
-    for k in range(count):
-        down[0], up[n - 1] = diagonal[0] - values[k], diagonal[n - 1] - values[k]
-        for i in range(1, n):
-            j = n - 1 - i
-            down[i] = diagonal[i] - values[k] - beside[i - 1] ** 2 / (down[i - 1] or 1e-30)
-            up[j] = diagonal[j] - values[k] - beside[j] ** 2 / (up[j + 1] or 1e-30)
-        twist, least = 0, np.inf
-        for i in range(n):
-            size = abs(down[i] + up[i] - diagonal[i] + values[k])
-            if size < least:
-                twist, least = i, size
-        vector[twist], squares = 1.0, 1.0
-        for i in range(twist - 1, -1, -1):
-            vector[i] = -beside[i] / (down[i] or 1e-30) * vector[i + 1]
-            squares += vector[i] ** 2
-        for i in range(twist + 1, n):
-            vector[i] = -beside[i - 1] / (up[i] or 1e-30) * vector[i - 1]
-            squares += vector[i] ** 2
-        for i in range(n):
-            vectors[k, i] = vector[i] / np.sqrt(squares)
+    """Their eigenvectors, as rows, by twisted factorisations. `values` is padded."""
+    vectors, lanes = np.empty((count, n), np.float32), width(values)
+    work = np.empty((3, n, lanes))
+    for j in range(0, count, lanes):
+        _twisted(diagonal, beside, load(values, (j,)), work)
+        for k in range(j, min(count, j + lanes)):
+            factor = 1 / np.sqrt(work[1, 0, k - j])
+            for i in range(n):
+                vectors[k, i] = work[0, i, k - j] * factor
     return vectors
+
+
+@inlined
+def _twisted(diagonal: np.ndarray, beside: np.ndarray, values: Any, work: np.ndarray) -> None:
+    """Leave a vector for each lane of `values` in work[0], and its squared length in work[1, 0]."""
+    vector, down, up, n, none = work[0], work[1], work[2], work.shape[1], zeros(work)
+    # Eliminate from both ends. Each row keeps the ratio of its entry to the next one inwards.
+    above = below = none
+    for i in range(n):
+        j, pivot = n - 1 - i, diagonal[i] - values + above
+        falling = -beside[i] / nonzero(pivot, 1e-30)
+        rising = -beside[max(j - 1, 0)] / nonzero(diagonal[j] - values + below, 1e-30)
+        above, below = beside[i] * falling, beside[max(j - 1, 0)] * rising
+        store(vector, (i, 0), pivot)
+        store(down, (i, 0), falling)
+        store(up, (j, 0), rising)
+    # The two meet where the vector is largest, which is where their joint pivot is least.
+    twist, best = none, none - np.inf
+    for i in range(n):
+        pivot = load(vector, (i, 0)) + (beside[i] * load(up, (i + 1, 0)) if i < n - 1 else none)
+        closeness = 0 - pivot * pivot
+        twist, best = twist + (closeness > best) * (i - twist), max(best, closeness)
+    entry = squares = none
+    for i in range(n - 1, -1, -1):
+        entry = (twist > i) * load(down, (i, 0)) * entry + (twist > i - 1) - (twist > i)
+        store(vector, (i, 0), entry)
+    for i in range(n):
+        entry = (i > twist) * load(up, (i, 0)) * entry + load(vector, (i, 0))
+        store(vector, (i, 0), entry)
+        squares += entry * entry
+    store(down, (0, 0), squares)

@@ -132,6 +132,10 @@ def _define(emit: Callable[[Any, Any, Any], Any], *operations: Any) -> None:
         overload(operation, jit_options={"forceinline": True})(choose)
 
 
+def nonzero(a: Any, b: Any) -> Any:
+    """Lanes `a`, but `b` where they are 0."""
+
+
 def or_else(a: Any, b: Any) -> Any:
     """`a`, but `b` where that is NaN."""
     return a if a == a else b
@@ -145,3 +149,4 @@ _define(lambda to, a, b: to.fdiv(a, b), operator.truediv)
 _define(lambda to, a, b: to.uitofp(to.fcmp_ordered(">", a, b), a.type), operator.gt)
 _define(lambda to, a, b: to.select(to.fcmp_ordered(">", b, a), b, a), max)
 _define(lambda to, a, b: to.select(to.fcmp_ordered("==", a, a), a, b), or_else)
+_define(lambda to, a, b: to.select(to.fcmp_ordered("==", a, a.type(None)), b, a), nonzero)

@@ -1,6 +1,7 @@
 """A fitted monitor: everything that is learned, and everything that is carried from row to row."""
 
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class Model:
     rows: int = 0
 
     def __post_init__(self) -> None:
-        parts, self._by_row, self._by_stride = gathered([self.intake, self.detectors, self.alerts])
+        parts, *self._memory = gathered([self.intake, self.detectors, self.alerts])
         self.intake, self.detectors, self.alerts = parts
         detectors = list(self.detectors.values())
         self._core = core.Core.of(self.intake, detectors, self.alerts)
@@ -44,7 +45,7 @@ class Model:
         self.subspace = next(iter(self._core.subspaces), None)
         self.hsic = next(iter(self._core.hsics), None)
         # While a peek's work stands: the row, its verdict, the memory, and what that held before.
-        self._ahead: tuple[bytes, Verdict, memoryview, bytes] | None = None
+        self._ahead: tuple[bytes, Verdict, memoryview, memoryview] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         self.settle()
@@ -63,8 +64,8 @@ class Model:
     def peek(self, x: np.ndarray) -> float:
         """Score one row. That work is used if this row does come next, and else undone."""
         self.rewind()
-        memory = self._by_stride if self.intake.clock.item(DUE) == 1 else self._by_row
-        before = memory.tobytes()
+        memory, before = self._undoing[self.intake.clock.item(DUE) == 1]
+        before[:] = memory
         try:
             verdict = self._judge(x, None, None)
         except BaseException:
@@ -85,11 +86,18 @@ class Model:
             self.habits.keep(self.rows, x)
         result = Result(self.rows, score, alarm, [], NO_WINDOWS)
         if news:
-            ends, subspace, changes, detail = news
-            result.windows = Windows(self.rows + ends, subspace)
-            result.events = [self._event(x, *change, *detail) for change in changes.tolist()]
+            ends, subspace, detail = news
+            result.windows = Windows(ends + self.rows, subspace)
+            if detail:
+                changes, *causes = detail
+                result.events = [self._event(x, *change, *causes) for change in changes.tolist()]
         self.rows += len(x)
         return result
+
+    @cached_property
+    def _undoing(self) -> list[tuple[memoryview, memoryview]]:
+        """What an ordinary row changes, and what a stride's last does, each with room for a copy."""
+        return [(memory, memoryview(bytearray(memory))) for memory in self._memory]
 
     def _in_pieces(self, x: np.ndarray, held: Marks, breaks: Marks) -> Result:
         first, parts = self.rows, []
@@ -108,8 +116,8 @@ class Model:
             detector.judge(seen.rows, seen.evidence[slot])
         return score, alarm, core.conclude(self._core, seen, score, alarm)
 
-    def _event(self, x: np.ndarray, t: int, which: int, fired: bool, *detail: np.ndarray) -> Event:
-        kind, row, (measured, age, trouble, evidence) = KINDS[which], self.rows + t, detail
+    def _event(self, x: np.ndarray, t: int, which: int, fired: bool, *causes: np.ndarray) -> Event:
+        kind, row, (measured, age, trouble, evidence) = KINDS[which], self.rows + t, causes
         if not fired:
             return replace(self.firing.pop(kind), state="resolved", row=row)
         if kind == "sensor":
