@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Mapping
 from math import hypot, isnan, nan
 from operator import itemgetter
-from struct import pack_into
+from struct import error as PackError
+from struct import pack
 from typing import Any
 from zlib import crc32
 
@@ -22,6 +23,9 @@ Features = Mapping[Any, Any]
 class _Estimator(base.Estimator):
     """Collects a reference from the first rows, and passes the later ones to a `Monitor`."""
 
+    # The last row as bytes and as an array. Most rows come twice, to be scored and learned.
+    _last: tuple[bytes, Any] = (b"", None)
+
     def __init__(self, reference_rows: int = 1_000, **settings: Any) -> None:
         super().__init__()
         check_count(reference_rows, "reference_rows")
@@ -34,6 +38,9 @@ class _Estimator(base.Estimator):
         self.events: list[Event] = []
         self._collected: list[dict[Hashable, float]] = []
         self._features: list[Hashable] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_last"}
 
     @property
     def ready(self) -> bool:
@@ -50,7 +57,9 @@ class _Estimator(base.Estimator):
         self._features = sorted(set().union(*rows), key=str)
         if not self._features:
             raise InputError(f"none of the last {len(rows)} rows holds a number")
-        self._pick, self._layout = itemgetter(*self._features), f"{len(self._features)}d"
+        # With one name, `itemgetter` would not return a tuple.
+        self._pick = itemgetter(*self._features) if self._features[1:] else None
+        self._layout, self._last = f"{len(self._features)}d", (b"", None)
         reference = np.vstack([self._row(row) for row in rows])
         if not (np.nanmax(reference, axis=0) > np.nanmin(reference, axis=0)).any():
             return None  # A machine at rest shows nothing of its normal running: wait for it.
@@ -62,14 +71,17 @@ class _Estimator(base.Estimator):
         """Return (1, M) numbers. Most rows need no cleaning."""
         try:
             # Another kind of mapping might make up what it lacks.
-            clean = type(x) is dict and hypot(*(values := self._pick(x))) <= LARGEST
-        except (KeyError, TypeError, ValueError, OverflowError):
+            values = self._pick(x) if type(x) is dict and self._pick else ()
+            packed = pack(self._layout, *values)
+            if packed == self._last[0]:
+                return self._last[1]
+            clean = hypot(*values) <= LARGEST
+        except (KeyError, PackError):
             clean = False
         if not clean:
-            values = [_number(x.get(name)) for name in self._features]
-        row: Any = np.empty((1, len(values)))
-        pack_into(self._layout, row, 0, *values)
-        return row
+            packed = pack(self._layout, *[_number(x.get(name)) for name in self._features])
+        self._last = packed, np.ndarray((1, len(self._features)), float, packed)
+        return self._last[1]
 
 
 def _number(value: Any) -> float:
@@ -104,7 +116,7 @@ class AnomalyDetector(_Estimator, base.AnomalyDetector):
     def learn_one(self, x: Features) -> None:
         if self.monitor is not None:
             row = self._row(x)
-            result = self.monitor.process(row)
+            result = self.monitor._model.process(row, None, None)
             self.events = result.events
             self._valve.admit(result.score.item(), row, result.first_row)
         elif (reference := self._collect(x)) is not None:
@@ -113,8 +125,8 @@ class AnomalyDetector(_Estimator, base.AnomalyDetector):
     def score_one(self, x: Features) -> float:
         if self.monitor is None:
             return 0.0
-        row = self._row(x)
-        return self._valve.report(self.monitor.peek(row), row, self.monitor.rows)
+        row, model = self._row(x), self.monitor._model
+        return self._valve.report(model.peek(row), row, model.rows)
 
 
 class _Valve:

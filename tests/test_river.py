@@ -1,5 +1,8 @@
+import copy
 import pickle
 import random
+from collections import defaultdict
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -118,6 +121,29 @@ def test_a_pipeline_with_untidy_rows():
     assert list(detector.monitor.channels) == NAMES
     assert (scores[: FAULT.start] < 1).all()
     assert (scores[FAULT] > 1).mean() > 0.9
+
+
+@pytest.mark.parametrize("names", [["a"], NAMES])
+def test_a_row_means_the_same_however_its_values_are_given(names):
+    rows, model = [{name: row[name] for name in names} for row in plant()], AnomalyDetector(400)
+    scores_of(model, rows[:500])
+    model._valve.ceiling, row = np.inf, rows[500]
+    rest = {name: row[name] for name in names[1:]}
+
+    def score(x):
+        return copy.deepcopy(model).score_one(x)
+
+    assert score(row | {"a": 40.0}) > score(rest) + 0.2
+    for forty in 40, "40", Decimal(40), np.float32(40), np.array(40.0):
+        assert score(row | {"a": forty}) == score(row | {"a": 40.0})
+    for nothing in None, "off", np.nan, np.inf, 1e200, 10**400, (1.0, 2.0), 1j:
+        assert score(row | {"a": nothing}) == score(rest)
+    assert score(lenient := defaultdict(lambda: 40.0, rest)) == score(rest)
+    assert lenient == rest
+    cell = np.array(row["a"])
+    model.score_one(row | {"a": cell})
+    cell[()] = 40
+    assert model.score_one(row | {"a": cell}) == score(row | {"a": 40.0})
 
 
 def test_a_scaler_may_come_first():

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from monitor.engine.calibrate import effective_rows, standardise, widening
-from monitor.engine.compiled import compiled, in_place, inlined, merged
+from monitor.engine.compiled import compiled, in_place, inlined
 from monitor.engine.lanes import load, or_else, store, total, width, zeros
 from monitor.engine.normal import SHRINK, fit_table, normal_scores
 from monitor.engine.parts import Float1, Float2, Float3, Part
@@ -88,7 +88,7 @@ def _smooth(scores: np.ndarray, rate: float, of_sizes: float) -> np.ndarray:
     return out
 
 
-@merged
+@compiled
 def chart(charts: Charts, residuals: np.ndarray, limit: float, out: np.ndarray) -> None:
     """Write each channel's largest deviate to `out`, and the largest of all to its end."""
     _chart(charts, residuals, limit, scratch(len(out) + 2, charts.means.shape[1], np.float64), out)

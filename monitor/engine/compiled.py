@@ -22,7 +22,7 @@ def compiled(function: Function, allocates: bool = True, **options: Any) -> Func
 
 
 def merged(function: Function) -> Function:
-    """For one that only passes work on, and has one caller, into whose code it is copied.
+    """Copy a function into its caller, which must not be `in_place`.
 
     Numba optimises a function together with all that it calls, so each level delays the first run.
     """

@@ -27,8 +27,9 @@ class Onset(NamedTuple):
 
 def shares(verdicts: np.ndarray) -> np.ndarray:
     """Each channel's share of the blame, from each detector's verdict on it (detectors, M)."""
-    weight = (np.fmax(verdicts, 0) ** 2).sum(axis=0) ** 2
-    return weight / (weight.sum() or 1)
+    counted = np.fmax(verdicts, 0)
+    squares = np.vecdot(counted, counted, axis=0)
+    return squares * (squares / (squares.dot(squares) or 1))
 
 
 @dataclass

@@ -63,6 +63,9 @@ class Model:
 
     def peek(self, x: np.ndarray) -> float:
         """Score one row. That work is used if this row does come next, and else undone."""
+        row = x.tobytes()
+        if self._ahead and self._ahead[0] == row:
+            return self._ahead[1][0].item()
         self.rewind()
         memory, before = self._undoing[self.intake.clock.item(DUE) == 1]
         before[:] = memory
@@ -71,7 +74,7 @@ class Model:
         except BaseException:
             memory[:] = before
             raise
-        self._ahead = x.tobytes(), verdict, memory, before
+        self._ahead = row, verdict, memory, before
         return verdict[0].item()
 
     def process(self, x: np.ndarray, held: Marks, breaks: Marks) -> Result:
@@ -96,7 +99,7 @@ class Model:
 
     @cached_property
     def _undoing(self) -> list[tuple[memoryview, memoryview]]:
-        """What an ordinary row changes, and what a stride's last does, each with room for a copy."""
+        """What any row changes, and what a stride's last one does, each with room for a copy."""
         return [(memory, memoryview(bytearray(memory))) for memory in self._memory]
 
     def _in_pieces(self, x: np.ndarray, held: Marks, breaks: Marks) -> Result:

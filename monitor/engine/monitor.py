@@ -117,20 +117,19 @@ class Monitor:
         return observed, expected
 
     def status(self) -> Status:
-        model, nothing = self._model, np.empty(0)
+        model = self._model
         model.rewind()
-        verdicts = model.alerts.evidence / model.alerts.limits[:, None]
-        whole = model.intake.clock[AGE] >= self.window
+        alerts, subspace, hsic = model.alerts, model.subspace, model.hsic
+        verdicts = alerts.evidence / alerts.limits[:, None]
+        states = [STATES[int(state)] for state in alerts.counters[:, STATE].tolist()]
+        whole = 1.0 if model.intake.clock.item(AGE) >= model.intake.window else np.nan
         return Status(
-            score=model.alerts.score.item(),
-            subspace=model.subspace.score.item() if model.subspace and whole else np.nan,
+            score=alerts.score.item(),
+            subspace=subspace.score.item() * whole if subspace else np.nan,
             detectors=dict(zip(model.detectors, verdicts[:, -1].tolist(), strict=True)),
-            alerts={
-                k: STATES[int(s)]
-                for k, s in zip(KINDS, model.alerts.counters[:, STATE], strict=True)
-            },
-            hsic=np.where(whole, model.hsic.now, np.nan) if model.hsic else nothing,
-            usual_hsic=model.hsic.usual if model.hsic else nothing,
+            alerts=dict(zip(KINDS, states, strict=True)),
+            hsic=hsic.now * whole if hsic else np.empty(0),
+            usual_hsic=hsic.usual if hsic else np.empty(0),
             blame=shares(verdicts[:, :-1]),
         )
 

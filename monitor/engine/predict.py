@@ -21,8 +21,11 @@ class Predictor(Part):
     knots: Float2  # (bends, M)
     # (4, M): the reference's range, and the wider fences to which inputs are held.
     span: Float2
-    # ((1 + bends + LAGS) · M + 1, 2M), padded. One row costs what it takes to read these.
-    weights: Single2
+    # A row costs what it takes to read the weights, so they are single, and bends are kept only
+    # for the P predictions that use them. Both matrices are padded.
+    straight: Single2  # ((1 + LAGS) · M + 1, 2M)
+    bent: Single2  # (bends · M, P)
+    bending: Int1  # (P,)
     # (2, M, 2M): the variance, relative to the usual, that input j adds to a prediction when it
     # is filled in, and for each squared deviation that it lies outside the range.
     reliance: Float3
@@ -39,15 +42,15 @@ class Predictor(Part):
         tame = z[-n:][usable].clip(*bounds)
         span = np.array([tame.min(axis=0), tame.max(axis=0), *bounds])
         knots = np.quantile(tame[:: len(tame) // 5000 + 1], BENDS, axis=0)
-        features = _features(z, n, knots, span)
+        features = _features(z, n, span)
+        features = np.hstack([features[:, :m], _bends(features, knots), features[:, m:]])
         features[~usable] = 0
         weights, predicted = regressions(features, known)
-        if not weights[m : NOW * m].any():
-            knots, weights = knots[:0], np.delete(weights, slice(m, NOW * m), axis=0)
+        now, bent, lagged = np.split(weights.astype(np.float32), [m, NOW * m])
+        bending = np.flatnonzero(bent.any(axis=0))
+        straight, bent = padded(np.vstack([now, lagged])), padded(bent[:, bending])
         errors = (np.tile(tame, 2) - predicted[usable]) * np.tile(known[usable], 2)
-        model = cls(
-            columns, knots, span, padded(weights.astype(np.float32)), np.zeros((2, m, 2 * m))
-        )
+        model = cls(columns, knots, span, straight, bent, bending, np.zeros((2, m, 2 * m)))
         reliance = model._reliance(tame) / ((errors**2).mean(axis=0) + FLOOR**2)
         held_out = _residuals(z, known & usable[:, None], age, predicted, span, reliance)
         return replace(model, reliance=reliance), held_out
@@ -55,7 +58,7 @@ class Predictor(Part):
     def expected(self, z: np.ndarray) -> np.ndarray:
         """What the other channels imply for each cell."""
         lagged = np.vstack([np.zeros((LAGS, z.shape[1])), z])
-        return _features(lagged, len(z), self.knots, self.span) @ self.weights[:, : z.shape[1]]
+        return _predicted(self, lagged, len(z))[:, : z.shape[1]]
 
     def influence(self, z: np.ndarray) -> np.ndarray:
         """(M, M): the deviation of what channel j adds to what the others imply for channel i."""
@@ -72,8 +75,11 @@ class Predictor(Part):
 
     @property
     def _blocks(self) -> np.ndarray:
+        """(1 + bends + LAGS, M, 2M): all the weights but the constant's."""
         m = len(self.columns)
-        return self.weights[:-1, : 2 * m].astype(float).reshape(-1, m, 2 * m)
+        straight, bent = self.straight[:-1, : 2 * m], np.zeros((len(self.bent), 2 * m))
+        bent[:, self.bending] = self.bent[:, : len(self.bending)]
+        return np.vstack([straight[:m], bent, straight[m:]]).reshape(-1, m, 2 * m)
 
     def _terms(self, values: np.ndarray, j: int) -> np.ndarray:
         return np.c_[values, np.abs(values[:, None] - self.knots[:, j])]
@@ -93,20 +99,39 @@ class Predictor(Part):
 
 
 @compiled
-def _features(z: np.ndarray, n: int, knots: np.ndarray, span: np.ndarray) -> np.ndarray:
-    past, m, bends = len(z) - n, z.shape[1], len(knots)
-    features = np.empty((n, (1 + bends + LAGS) * m + 1))
+def _features(z: np.ndarray, n: int, span: np.ndarray) -> np.ndarray:
+    """Each of the last n rows, the LAGS before it, and 1."""
+    past, m = len(z) - n, z.shape[1]
+    features = np.empty((n, (1 + LAGS) * m + 1))
     for t in range(n):
         for lag in range(LAGS + 1):
-            row, block = z[past + t - lag], features[t, (bends + lag) * m if lag else 0 :]
             for j in range(m):
-                block[j] = min(max(row[j], span[2, j]), span[3, j])
-        for bend in range(bends):
-            block = features[t, (bend + 1) * m :]
-            for j in range(m):
-                block[j] = abs(features[t, j] - knots[bend, j])
+                value = z[past + t - lag, j]
+                features[t, np.uint64(lag * m + j)] = min(max(value, span[2, j]), span[3, j])
         features[t, -1] = 1
     return features
+
+
+@compiled
+def _bends(features: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    bends, m = np.empty((len(features), knots.size)), knots.shape[1]
+    for t in range(len(features)):
+        for k in range(len(knots)):
+            for j in range(m):
+                bends[t, np.uint64(k * m + j)] = abs(features[t, j] - knots[k, j])
+    return bends
+
+
+@compiled
+def _predicted(predictor: Predictor, z: np.ndarray, n: int) -> np.ndarray:
+    features, bending = _features(z, n, predictor.span), predictor.bending
+    predicted = product(features, predictor.straight, 2 * z.shape[1])
+    if len(bending):
+        curves = product(_bends(features, predictor.knots), predictor.bent, len(bending))
+        for t in range(n):
+            for p in range(len(bending)):
+                predicted[t, bending[p]] += curves[t, p]
+    return predicted
 
 
 @compiled
@@ -145,6 +170,5 @@ def _residuals(
 @compiled
 def predict(predictor: Predictor, z: np.ndarray, known: np.ndarray, age: np.ndarray) -> np.ndarray:
     """Return the residuals (3, n, M) of the last rows of `z`, which has this group's columns."""
-    features = _features(z, len(age), predictor.knots, predictor.span)
-    predicted = product(features, predictor.weights, 2 * z.shape[1])
+    predicted = _predicted(predictor, z, len(age))
     return _residuals(z, known, age, predicted, predictor.span, predictor.reliance)

@@ -2,8 +2,10 @@
 
 import copy
 import doctest
+import gc
 import io
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -134,6 +136,30 @@ def test_any_layout_or_type_of_array_gives_the_same_scores():
     for rows in x, np.asfortranarray(x, float), x.repeat(2, 1)[:, ::2], x.astype(">f8"), unaligned:
         result = fitted()[0].process(rows, held=marks[1, ::2, ::2], breaks=marks[0, ::2, 0])
         np.testing.assert_array_equal(result.score, wanted)
+
+
+@pytest.mark.parametrize(("settings", "pumps"), [({}, 1), (EVERYTHING, 1), ({}, 17)])
+def test_no_memory_is_left_behind_by_rows_peeks_or_alerts(settings, pumps):
+    x = np.hstack([pump(1400, seed) for seed in range(pumps)])
+    names = [*CHANNELS, *range(len(CHANNELS), x.shape[1])]
+    m, x = monitor.Monitor(**settings).fit(x[:700], names), eventful(x[700:])
+
+    def held_after(rounds):
+        for _ in range(rounds):
+            assert m.process(x, breaks=np.arange(len(x)) == 0).events
+            for row in x[:100]:
+                m.peek(row)
+                m.process(row)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    held_after(1)
+    tracemalloc.start()
+    try:
+        before = held_after(2)
+        assert held_after(4) - before < 10_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_the_state_does_not_grow_with_the_stream_or_the_reference():
