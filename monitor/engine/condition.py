@@ -61,10 +61,18 @@ class Conditioner(Part):
         return self.centre + self.scale * z
 
 
+def quantiles(x: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
+    """As `np.quantile` down the columns, which selects more slowly than `np.sort` sorts."""
+    ranked, places = np.sort(x, axis=0).T, np.multiply(shares, len(x) - 1)
+    below, above = ranked[..., places.astype(int)], ranked[..., np.ceil(places).astype(int)]
+    return (below + (above - below) * (places % 1)).T.copy()
+
+
 def fences(x: np.ndarray) -> np.ndarray:
     """Bounds on each column that hold all but its few wildest values, with room to spare."""
-    low, high = np.quantile(x[:: len(x) // 20_000 + 1], [0.005, 0.995], axis=0)
-    low, high = np.where(high > low, [low, high], [x.min(axis=0), x.max(axis=0)])
+    low, high = quantiles(x[:: len(x) // 20_000 + 1], (0.005, 0.995))
+    if not np.all(high > low):
+        low, high = np.where(high > low, [low, high], [x.min(axis=0), x.max(axis=0)])
     return np.array([2 * low - high, 2 * high - low])
 
 

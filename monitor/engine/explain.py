@@ -27,8 +27,8 @@ class Onset(NamedTuple):
 
 def shares(verdicts: np.ndarray) -> np.ndarray:
     """Each channel's share of the blame, from each detector's verdict on it (detectors, M)."""
-    counted = np.fmax(verdicts, 0)
-    squares = np.vecdot(counted, counted, axis=0)
+    counted = np.fmax(verdicts.T, 0)
+    squares = np.vecdot(counted, counted)
     return squares * (squares / (squares.dot(squares) or 1))
 
 

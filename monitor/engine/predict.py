@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from monitor.engine.compiled import compiled
-from monitor.engine.condition import fences
+from monitor.engine.condition import fences, quantiles
 from monitor.engine.parts import Float2, Float3, Int1, Part, Single2
 from monitor.engine.products import padded, product
 from monitor.engine.regress import BENDS, LAGS, NOW, regressions
@@ -41,7 +41,7 @@ class Predictor(Part):
         bounds = fences(z[-n:][usable])
         tame = z[-n:][usable].clip(*bounds)
         span = np.array([tame.min(axis=0), tame.max(axis=0), *bounds])
-        knots = np.quantile(tame[:: len(tame) // 5000 + 1], BENDS, axis=0)
+        knots = quantiles(tame[:: len(tame) // 5000 + 1], BENDS)
         features = _features(z, n, span)
         features = np.hstack([features[:, :m], _bends(features, knots), features[:, m:]])
         features[~usable] = 0

@@ -8,6 +8,9 @@ from monitor.engine.compiled import compiled, in_place, inlined
 from monitor.engine.lanes import BLOCK, store, widen, width, zeros
 from monitor.engine.parts import CACHE_LINE
 
+# Rows are taken this many at a time, so that they stay in the cache while all of `b` passes.
+ROWS = 96
+
 
 def padded(matrix: np.ndarray, crowding: int = 8) -> np.ndarray:
     """Add columns of zeros, so that each row is a whole number of blocks.
@@ -61,7 +64,8 @@ def strip(a: np.ndarray, i: int, b: np.ndarray, j: int) -> Any:
 def product(a: np.ndarray, b: np.ndarray, columns: int) -> np.ndarray:
     """Return a[:, :len(b)] @ b[:, :columns], padded, in the precision of `a`. `b` is `padded`."""
     out = scratch(len(a), columns + -columns % (BLOCK // a.itemsize), a.dtype)
-    _multiply(a, b, out)
+    for top in range(0, len(a), ROWS):
+        _multiply(a[top : top + ROWS], b, out[top : top + ROWS])
     return out
 
 

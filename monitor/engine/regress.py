@@ -50,11 +50,19 @@ def _solve(gram: np.ndarray, m: int, penalty: tuple[float, float | None]) -> np.
     gram = gram + np.diag(np.r_[ridge, 1e-9] * max(gram[-1, -1], 1))
     weights, now = np.zeros((len(gram), 2 * m)), NOW if bent else 1
     own = np.arange(m)[:, None] + m * np.arange(now)
-    for half, lags in enumerate((0, LAGS)):
-        used = np.r_[: now * m, NOW * m : (NOW + lags) * m, -1]
-        inverse = np.linalg.inv(gram[np.ix_(used, used)])
+    used = np.r_[: now * m, -1, NOW * m : (NOW + LAGS) * m]
+    for half, inverse in enumerate(_inverses(gram[np.ix_(used, used)], now * m + 1)):
         mix = np.linalg.inv(inverse[own[:, :, None], own[:, None, :]])[:, :, 0]
         solved = -np.einsum("fjb,jb->fj", inverse[:, own], mix)
         solved[own, np.arange(m)[:, None]] = 0
-        weights[used, half * m : (half + 1) * m] = solved
+        weights[used[: len(solved)], half * m : (half + 1) * m] = solved
     return weights
+
+
+def _inverses(gram: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Invert the first `size` rows and columns, and from that the whole, by Schur's complement."""
+    first = np.linalg.inv(gram[:size, :size])
+    across = first @ gram[:size, size:]
+    last = np.linalg.inv(gram[size:, size:] - gram[size:, :size] @ across)
+    corner = -across @ last
+    return first, np.block([[first - corner @ across.T, corner], [corner.T, last]])

@@ -1,6 +1,7 @@
 """The engine: against River and plain NumPy, as it grows, and after ten million rows."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from river import anomaly, preprocessing
@@ -36,7 +37,7 @@ def per_row(m: monitor.Monitor, rows: int = 10_000) -> float:
     return cpu(lambda: m.process(x)) / rows
 
 
-def through_river(model: object, x: np.ndarray) -> float:
+def through_river(model: object, x: np.ndarray) -> Callable[[], None]:
     dicts = [dict(enumerate(row)) for row in x.tolist()]
 
     def feed() -> None:
@@ -44,21 +45,30 @@ def through_river(model: object, x: np.ndarray) -> float:
             model.score_one(row)
             model.learn_one(row)
 
-    feed()
-    return cpu(feed) / len(dicts)
+    return feed
 
 
 def against_river(channels: int) -> Iterator[Row]:
     """Half-space trees need values in [0, 1], so River's own scaler goes in front."""
-    m, x, peer = fitted(channels), plant(2000, channels, 3), "half-space trees"
-    trees = through_river(preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0), x)
-    goal = 2 if channels > 32 else 5
-    yield faster(f"A row of {channels} channels, in batches", per_row(m), peer, trees, goal)
+    m, x, peer = fitted(channels), plant(3000, channels, 3), "half-space trees"
+    paths = {
+        peer: through_river(preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0), x),
+        "bare": through_river(anomaly.HalfSpaceTrees(seed=0), (x - x.min(0)) / np.ptp(x, axis=0)),
+        "in batches": lambda: m.process(x),
+    }
+    goals = {"in batches": 2 if channels > 32 else 5}
     if channels <= 32:
-        alone = cpu(lambda: [m.process(row) for row in x[:, None]]) / len(x)
-        yield faster(f"A row of {channels} channels, one a call", alone, peer, trees, 2)
-        ours = through_river(AnomalyDetector(reference_rows=len(x)), x)
-        yield faster(f"A row of {channels} channels, River estimator", ours, peer, trees, 2)
+        paths["one a call"] = lambda: deque(map(m.process, x), 0)
+        paths["River estimator"] = through_river(AnomalyDetector(), x)
+        goals |= {"one a call": 2, "River estimator": 2}
+    # The machine's pace changes by the second, so the sides take turns.
+    rounds = [[cpu(path, 1) / len(x) for path in paths.values()] for _ in range(7)]
+    seconds = dict(zip(paths, np.min(rounds, axis=0), strict=True))
+    for name, goal in goals.items():
+        yield faster(
+            f"A row of {channels} channels, {name}", seconds[name], peer, seconds[peer], goal
+        )
+    yield Row(f"The trees alone, on {channels} channels already scaled", duration(seconds["bare"]))
 
 
 def against_numpy(channels: int, window: int, stride: int, goal: int) -> Row:
@@ -113,8 +123,8 @@ def growth() -> Iterator[Row]:
     yield series("A row of 4, 16, 64, 320 channels", (fitted(m, 5000) for m in (4, 16, 64, 320)))
     windows = (fitted(16, window=rows) for rows in (32, 128, 512, 1280))
     yield series("A row of 16 channels, window 32, 128, 512, 1,280", windows)
-    references = (fitted(16, rows) for rows in (3000, 30_000, 300_000))
-    yield series("A row of 16 channels, reference of 3,000, 30,000, 300,000", references)
+    references = (fitted(16, rows) for rows in (400, 3000, 30_000, 300_000))
+    yield series("A row of 16 channels, reference of 400, 3,000, 30,000, 300,000", references)
 
 
 def long_run() -> Iterator[Row]:

@@ -26,6 +26,8 @@ def rows() -> Iterator[Row]:
         against = f"{libraries / floor:.2f}× the time of `import numpy`"
         yield Row("`import numpy, polars`, which reading needs", duration(libraries), against)
         scan = [*COMMAND, "scan", data, "--reference-rows", REFERENCE]
+        cold = child(["env", f"NUMBA_CACHE_DIR={folder}", *scan]).seconds
+        yield Row("`scan` of a small file, first run after installing", duration(cold))
         child(scan)
         before, seconds = _compiled(), child(scan).seconds
         count = len(_compiled() - before)

@@ -5,6 +5,7 @@ import doctest
 import gc
 import io
 import pickle
+import sys
 import tracemalloc
 
 import numpy as np
@@ -151,13 +152,14 @@ def test_no_memory_is_left_behind_by_rows_peeks_or_alerts(settings, pumps):
                 m.peek(row)
                 m.process(row)
         gc.collect()
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
         return tracemalloc.get_traced_memory()[0]
 
     held_after(1)
     tracemalloc.start()
     try:
         before = held_after(2)
-        assert held_after(4) - before < 10_000
+        assert held_after(4) - before < 5_000
     finally:
         tracemalloc.stop()
 

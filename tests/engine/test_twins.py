@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 import monitor
 from monitor.engine import charts, normal, regress, sliding_hsic
-from monitor.engine.condition import Conditioner
+from monitor.engine.condition import Conditioner, quantiles
 from monitor.engine.detectors.subspace import LANDMARKS, innovations
 from monitor.engine.intake import FILLED
 from monitor.engine.lanczos import top_eigenpairs
@@ -90,7 +90,12 @@ def test_windows_of_two_strides_agree_with_their_definitions_across_a_break(chan
 @pytest.mark.parametrize("kinds", [("f8", "f8"), ("f8", "f4"), ("f4", "f4")])
 def test_products_agree_with_numpy_on_random_shapes(kinds):
     rng = np.random.default_rng(0)
-    for rows, inner, columns in [(1, 1, 1), (4, 3, 256), *rng.integers(1, 70, (40, 3)).tolist()]:
+    for rows, inner, columns in [
+        (1, 1, 1),
+        (4, 3, 256),
+        (199, 5, 3),
+        *rng.integers(1, 70, (40, 3)).tolist(),
+    ]:
         a = rng.normal(size=(rows, inner + 2)).astype(kinds[0])
         b = rng.normal(size=(inner, columns)).astype(kinds[1])
         fast, error = product(a, padded(b), columns), 300 * np.finfo(a.dtype).eps
@@ -161,6 +166,12 @@ def test_holes_are_filled_with_their_conditional_mean():
     shift = precision[np.ix_(~seen, seen)] @ (row - prior)[seen]
     exact = prior[~seen] - np.linalg.solve(precision[np.ix_(~seen, ~seen)], shift)
     np.testing.assert_allclose(row[~seen], exact, atol=2e-3)
+
+
+@pytest.mark.parametrize("shape", [(1,), (2, 3), (201,), (777, 2)])
+def test_quantiles_are_numpys(shape):
+    x, shares = np.random.default_rng(0).normal(size=shape).round(1), (0, 0.005, 0.4, 0.995, 1)
+    np.testing.assert_allclose(quantiles(x, shares), np.quantile(x, shares, axis=0), atol=1e-12)
 
 
 def test_normal_scores_follow_the_quantiles_and_keep_rising():
