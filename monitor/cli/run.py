@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import signal
 import sys
 import time
@@ -34,6 +35,8 @@ def run(args: argparse.Namespace) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    # Bodies are small, and scoring has one thread: sharing out their parsing only costs time.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
     import asyncio
 
     from monitor.service.config import load

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from concurrent.futures import Executor
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 
 from aiohttp import web
 
@@ -36,10 +37,26 @@ class Overloaded(web.HTTPTooManyRequests):
         super().__init__(text=text, headers={"Retry-After": "1"})
 
 
+class Threads:
+    """Two threads that decode. The one that was used last has warm caches, and so comes first."""
+
+    def __init__(self) -> None:
+        self._idle: asyncio.LifoQueue[ThreadPoolExecutor] = asyncio.LifoQueue()
+        for _ in range(2):
+            self._idle.put_nowait(ThreadPoolExecutor(1, "decoder"))
+
+    async def run(self, decode: Callable[[], Decoded]) -> Decoded:
+        thread = await self._idle.get()
+        try:
+            return await asyncio.wrap_future(thread.submit(decode))
+        finally:
+            self._idle.put_nowait(thread)
+
+
 class Bodies:
     """Reads one block's requests, and decodes them one at a time, in order of arrival."""
 
-    def __init__(self, intake: Intake, split: str | None, threads: Executor) -> None:
+    def __init__(self, intake: Intake, split: str | None, threads: Threads) -> None:
         self._decoder, self._threads = Decoder(intake.options, split), threads
         self._turn = asyncio.Lock()
         self._waiting = 0
@@ -55,14 +72,14 @@ class Bodies:
             await self._read(request, chunks)
             async with self._turn:
                 body, start = b"".join(chunks), time.monotonic()
+                decode = partial(self._decoder.decode, body, format, precision)
                 if len(body) < SMALL_BODY and format != "csv":
-                    yield self._decoder.decode(body, format, precision)
+                    yield decode()
                     return
                 if start < self._rest_until:
                     raise Overloaded
                 try:
-                    job = self._threads.submit(self._decoder.decode, body, format, precision)
-                    yield await asyncio.wrap_future(job)
+                    yield await self._threads.run(decode)
                 except Overloaded:
                     # Decoding only to refuse takes time from the scoring that would make room.
                     now = time.monotonic()

@@ -1,7 +1,6 @@
 """The routes that take data: our own, and InfluxDB's."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
@@ -12,7 +11,7 @@ from monitor.errors import InputError, suggest
 from monitor.feeds.http import HttpSource
 from monitor.feeds.payloads.decoded import Decoded
 from monitor.feeds.source import Batch, Intake
-from monitor.service.bodies import FORMATS, Bodies, Overloaded
+from monitor.service.bodies import FORMATS, Bodies, Overloaded, Threads
 from monitor.service.config import Block
 from monitor.service.references import mismatch
 from monitor.service.server import reply
@@ -54,7 +53,7 @@ class Ingest:
         # `feeds` changes at a reload.
         self._bodies: WeakKeyDictionary[Inlet, Bodies] = WeakKeyDictionary()
         # Threads of its own, so that a scrape never queues behind a body.
-        self._threads = ThreadPoolExecutor(2, "decoder")
+        self._threads = Threads()
 
     def routes(self) -> list[web.RouteDef]:
         return [

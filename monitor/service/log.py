@@ -1,5 +1,6 @@
 """The stored log: each stream's data since its checkpoint."""
 
+import asyncio
 import json
 import math
 import sys
@@ -23,6 +24,8 @@ _KINDS: dict[str, Any] = {"rows": Rows, "readings": Readings}
 SWEEP_BYTES = 2**23
 # Entries of a row or two are replayed together, up to about this many bytes.
 JOINED_BYTES = 2**19
+# An entry's number, kind and body.
+_Row = tuple[int, str, bytes]
 
 
 class _Batch(msgspec.Struct, gc=False):
@@ -51,9 +54,13 @@ class Log:
     def __init__(self, store: Store) -> None:
         self.store = store
         (self._last,) = store.read("SELECT ifnull(max(seq), 0) FROM sqlite_sequence")[0]
-        self._numbers: dict[tuple[str, str], list[int]] = defaultdict(list)
-        for number, source, key in store.read("SELECT number, source, key FROM log ORDER BY 1"):
-            self._numbers[source, key].append(number)
+        # The streams that open at once get their entries from this one pass, which is the quickest.
+        self._found: dict[tuple[str, str], list[_Row]] = defaultdict(list)
+        for row in store.scan("SELECT number, kind, body, source, key FROM log ORDER BY 1"):
+            self._found[row[3:]].append(row[:3])
+        asyncio.get_running_loop().call_soon(self._found.clear)
+        numbers = {stream: [row[0] for row in rows] for stream, rows in self._found.items()}
+        self._numbers = defaultdict(list, numbers)
         self._spent: list[int] = []
         self._written = 0
 
@@ -68,6 +75,8 @@ class Log:
         self, stream: tuple[str, str], after: int, through: float = math.inf
     ) -> list[tuple[int, Data | Joined]]:
         """Return a stretch of a stream's log. Joined entries have the last one's number."""
+        if found := self._found.get(stream):
+            return list(_replayed([row for row in found if after < row[0] <= through]))
         numbers = json.dumps([n for n in self._numbers[stream] if after < n <= through])
         rows = self.store.read(f"SELECT number, kind, body FROM log {_LISTED} ORDER BY 1", numbers)
         return list(_replayed(rows))
@@ -86,7 +95,7 @@ class Log:
         self._spent, self._written = [], 0
 
 
-def _replayed(rows: list[tuple[int, str, bytes]]) -> Iterator[tuple[int, Data | Joined]]:
+def _replayed(rows: list[_Row]) -> Iterator[tuple[int, Data | Joined]]:
     """Join the neighbours that are live rows of the same channels."""
     size, entries = 0, []
     for number, kind, body in rows:

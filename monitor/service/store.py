@@ -77,7 +77,10 @@ class Store:
         self._wanted.set()
 
     def read(self, sql: str, *values: Any) -> list[Any]:
-        return self._reader.execute(sql, values).fetchall()
+        return list(self.scan(sql, *values))
+
+    def scan(self, sql: str, *values: Any) -> Iterator[Any]:
+        return self._reader.execute(sql, values)
 
     @contextmanager
     def reading(self) -> Iterator[None]:

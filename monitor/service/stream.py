@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 # A stream that has caught up rests this long, so that a trickle is scored in batches.
 REST_SECONDS = 0.02
-# A checkpoint is due when the log outweighs the last one, but not before this time and weight.
+# A checkpoint is due when the log outweighs a share of the last, but not before these.
 CHECKPOINT_SECONDS, CHECKPOINT_WEIGHT = 2, 12_000
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1, 300
 
@@ -62,8 +62,8 @@ class Stream:
         self._log: deque[tuple[int, Entry]] = deque()
         self._weight = self._unsaved = self._saved_weight = 0
         self._saved_at = time.monotonic()
-        # From 0.5 to 1.5. In step, a fleet's streams would all have their longest logs at once.
-        self._stagger = 0.5 + zlib.crc32(self.name.encode(errors="replace")) % 101 / 100
+        # From a third to one. In step, a fleet's streams would have their longest logs all at once.
+        self._stagger = (33 + zlib.crc32(self.name.encode(errors="replace")) % 68) / 100
         self._appended = asyncio.Event()
         self._fit: asyncio.Task[Swap | FitFailed] | None = None
         self.seat = workers.seat()
@@ -247,7 +247,7 @@ class Stream:
         if not (self._closing or (self._fit and self._fit.done())):
             until = time.monotonic() + REST_SECONDS
             await self._appended.wait()
-            if (left := until - time.monotonic()) > 0 and self._weight < SLICE_WEIGHT // 8:
+            if (left := until - time.monotonic()) > 0 and self._weight < SLICE_WEIGHT:
                 await asyncio.sleep(left)
 
     async def _advance(self) -> None:
@@ -261,7 +261,7 @@ class Stream:
             self._applied = number or self._applied
             self._unsaved += weigh(entry) if number else 0
         due = (
-            self._unsaved > self._stagger * max(self._saved_weight, CHECKPOINT_WEIGHT)
+            self._unsaved > max(self._stagger * self._saved_weight, CHECKPOINT_WEIGHT)
             and time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
             and not self.journal.store.problem
         )

@@ -20,6 +20,8 @@ from monitor.stream.timing import EARLIEST_SET_CLOCK, span
 REMEMBERED = 8192
 # Hashing one row costs as much as hashing many, so up to this many wait for it together.
 _UNHASHED_ROWS = 32
+# Batches of this many rows wait as well, since most are forgotten before any row comes again.
+_BULK_ROWS = 1000
 TOO_OLD = f"its time is before the last {REMEMBERED:,} rows, so it may have been counted already"
 
 
@@ -52,9 +54,7 @@ class Repeats(msgspec.Struct):
         earliest, latest = span(times)
         if self.newest is not None and earliest > self.newest and earliest >= self.horizon:
             self.behind, self.newest = None, latest
-            self.unhashed.append(batch)
-            if len(self.unhashed) * len(times) >= _UNHASHED_ROWS:
-                self._hash()
+            self._put_off(batch)
             return Admitted(batch, 0, [])
         self._hash()
         admitted = self._compare(batch, times, arrival)
@@ -89,6 +89,16 @@ class Repeats(msgspec.Struct):
         else:
             batch = Readings(batch.channels, batch.index[new], batch.values[new], times[new])
         return Admitted(batch, int(duplicate.sum()), np.flatnonzero(old).tolist())
+
+    def _put_off(self, batch: Rows | Readings) -> None:
+        """Take a batch that is newer than all else, and so needs no fingerprints yet."""
+        (waiting := self.unhashed).append(batch)
+        if len(batch) >= _BULK_ROWS:
+            while sum(map(len, waiting[1:])) >= REMEMBERED:
+                del waiting[0]
+                self.count, self.horizon = 0, int(waiting[0].times.min())
+        elif len(waiting) * len(batch) >= _UNHASHED_ROWS:
+            self._hash()
 
     def _hash(self) -> None:
         waiting, self.unhashed = self.unhashed, []

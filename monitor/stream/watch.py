@@ -128,7 +128,8 @@ class Watch(msgspec.Struct):
             self.times[(self.row - 1) % _TIMES_REMEMBERED] = self.last_time = block.times.item()
         elif block.times is not None:
             recent = block.times[-_TIMES_REMEMBERED:]
-            self.times[np.arange(self.row - len(recent), self.row) % _TIMES_REMEMBERED] = recent
+            start = (self.row - len(recent)) % _TIMES_REMEMBERED
+            self.times.put(np.arange(start, start + len(recent)), recent, mode="wrap")
             self.last_time = int(recent[-1])
 
     def _release(self, alerts: Alerts, before: int, block: Block, out: Outputs) -> None:

@@ -84,7 +84,10 @@ class Recorder(msgspec.Struct):
         stale = (4 * fresh > row - a.row or row >= a.row + MARGIN for a in self.filming)
         if not (fresh >= MARGIN or any(stale)):
             return {}
-        rows = self._fold()
+        earlier, fresh_rows = self.recent, self._fold()
+        if not self.filming:
+            return {}
+        rows = np.concatenate([earlier, fresh_rows])
         scenes = {a.id: msgspec.json.encode(self._scene(a, rows, model)) for a in self.filming}
         self.filming = [alert for alert in self.filming if rows[-1, ROW] < alert.row + MARGIN]
         return scenes
@@ -116,12 +119,14 @@ class Recorder(msgspec.Struct):
         }
 
     def _fold(self) -> np.ndarray:
-        """Move the pending rows into the trace, and return them after the recent ones."""
-        rows, known = np.vstack([self.recent, *self.pending]), len(self.recent)
-        if len(rows) > known:
+        """Move the pending rows into the trace and among the recent ones, and return them."""
+        tables, self.pending = self.pending, []
+        rows = tables[0] if len(tables) == 1 else np.concatenate([self.recent[:0], *tables])
+        if len(rows):
             self.trace = self.trace or Trace(rows[:0], rows[:0])
-            self.trace.add(rows[known:], self.points, self.coarsest)
-        self.recent, self.pending = rows[-RECENT:].copy(), []
+            self.trace.add(rows, self.points, self.coarsest)
+            gone = max(0, len(self.recent) + len(rows) - RECENT)
+            self.recent = np.concatenate([self.recent[gone:], rows[-RECENT:]])
         return rows
 
     def _scene(self, alert: Alert, rows: np.ndarray, model: "Monitor") -> dict[str, Any]:
@@ -150,22 +155,25 @@ class Recorder(msgspec.Struct):
 
 
 def _extremes(which: np.ufunc, table: np.ndarray, first: int, size: int) -> np.ndarray:
-    """Reduce the `first` rows, each run of `size` after them, and the rest. `reduceat` is slow."""
+    """Reduce the `first` rows, each run of `size` after them, and the rest.
+
+    `size` is a power of two, and folding runs in half is several times as fast as `reduceat`.
+    """
     end = len(table) - max(0, len(table) - first) % size
-    runs = (
-        table[None, :first],
-        table[first:end].reshape(-1, size, table.shape[1]),
-        table[None, end:],
-    )
-    return np.concatenate([which.reduce(each, axis=1) for each in runs if each.size])
+    runs = table[first:end].reshape(-1, size, table.shape[1])
+    while len(runs) and (half := runs.shape[1] // 2):
+        runs = which(runs[:, :half], runs[:, half:])
+    parts = table[None, :first], runs, table[None, end:]
+    return np.concatenate([which.reduce(part, axis=1) for part in parts if part.size])
 
 
 def _table(verdicts: Verdicts) -> np.ndarray:
-    table = np.full((len(verdicts.score), VALUES + verdicts.values.shape[1]), np.nan)
+    table = np.empty((len(verdicts.score), VALUES + verdicts.values.shape[1]))
     table[:, ROW] = verdicts.first_row + np.arange(len(table))
     table[:, X] = table[:, ROW] if verdicts.times is None else verdicts.times / 1e9
     # JSON has no infinity.
     table[:, SCORE] = np.minimum(verdicts.score, 1e12)
+    table[:, SUBSPACE] = np.nan
     table[verdicts.window_rows - verdicts.first_row, SUBSPACE] = verdicts.subspace
     table[:, VALUES:] = verdicts.values
     return table

@@ -15,9 +15,9 @@ from tests.servers import Daemon
 from tests.sinks.receivers import webhook
 
 STREAMS, CHANNELS, GATEWAYS = 1000, 16, 10
-# Rows of each stream: in bulk, to fill its buffers; singly, to leave its log about halfway to the
-# next checkpoint; and then in real time.
-BULK, SINGLY, HEALTHY, FAULTY = 600, 400, 20, 30
+# Rows of each stream: in bulk, to fill its buffers; singly, until the logs that a restart must
+# replay are about as long as they get; and then in real time.
+BULK, SINGLY, HEALTHY, FAULTY = 600, 600, 20, 30
 # In each of the first 20 faulty seconds, this many more machines break.
 BREAKING = 10
 

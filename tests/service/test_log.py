@@ -24,7 +24,11 @@ def replayed(folder, entries, *stretch):
             for entry in entries:
                 log.append(STREAM, entry)
             await store.commit()
-            return Log(store).entries(STREAM, *stretch or [0])
+            restarted = Log(store)
+            at_once = restarted.entries(STREAM, *stretch or [0])
+            await asyncio.sleep(0)
+            assert pack(restarted.entries(STREAM, *stretch or [0])) == pack(at_once)
+            return at_once
 
     return asyncio.run(run())
 

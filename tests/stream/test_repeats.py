@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy import nan
 
 from monitor.engine.packing import pack, unpack
@@ -34,15 +35,17 @@ def test_a_batch_larger_than_the_memory_can_be_retried():
     assert repeats.admit(batch, T0).duplicate == len(batch)
 
 
-def _long_lived():
+def _long_lived(size=500):
     repeats = Repeats()
-    for seconds in np.arange(50_000).reshape(-1, 500):
+    for seconds in np.arange(50_000).reshape(-1, size):
         repeats.admit(rows(seconds, seconds), T0)
     return repeats
 
 
-def test_forgotten_rows_are_refused_and_never_counted_twice():
-    repeats = _long_lived()
+@pytest.mark.parametrize("size", [500, 1000])
+def test_forgotten_rows_are_refused_and_never_counted_twice(size):
+    repeats, latest = _long_lived(size), range(50_000 - REMEMBERED, 50_000)
+    assert repeats.admit(rows(latest, latest), T0).duplicate == REMEMBERED
     assert repeats.memory.shape[1] < 1.2 * REMEMBERED
     for batch, seconds in enumerate(np.arange(50_000).reshape(-1, 500)):
         again = repeats.admit(rows(seconds, seconds), int(at(batch)))
