@@ -190,6 +190,15 @@ def test_bad_input_is_named():
         scores_of(AnomalyDetector(200), [{"note": "text"}] * 200)
 
 
+def test_an_engine_that_was_fitted_anew_to_other_channels_refuses_the_rows():
+    rows, model = plant(), AnomalyDetector(400)
+    scores_of(model, rows[:400])
+    model.monitor.fit(np.random.default_rng(0).normal(size=(400, 2)))
+    for call in model.score_one, model.learn_one:
+        with pytest.raises(InputError, match="2 channels"):
+            call(rows[400])
+
+
 def test_a_clone_keeps_the_settings():
     settings = {"detectors": ["hsic"], "min_change": {"a": 0.5}, "pairs": [("a", "b")]}
     clone = AnomalyDetector(200, **settings).clone()

@@ -20,6 +20,8 @@ from monitor.errors import InputError
 
 # The clock: rows since the last break, rows until a stride ends, and rows in `recent`.
 AGE, DUE, FILLED = range(3)
+# `take` accepts at least this many cells at once, so that the cost of a call is well spread.
+FEWEST_CELLS = 2048
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,15 @@ class Intake(Part):
 
     window: int
     stride: int
+    # How many earlier rows the detectors can see.
+    past: int
     sensors: Sensors
     conditioner: Conditioner
     # Each group of channels has its own predictor.
     predictors: list[Predictor]
     tolerance: Tolerance
-    # (1 or 2, 2 · past + 1, M): the last rows as measured and, with a tolerance, as forgiven.
-    # One row never overwrites the `past` before it, so putting the clock back undoes it.
+    # (1 or 2, past + room, M): the last rows as measured and, with a tolerance, as forgiven.
+    # The room exceeds the past, so one row never overwrites that, and the clock alone undoes it.
     recent: Float3
     clock: Int1
 
@@ -55,8 +59,9 @@ class Intake(Part):
         for group in groups(z):
             predictor, residuals[:, :, group] = Predictor.fit(group, z, known, age)
             predictors.append(predictor)
-        recent, strict = np.zeros((1, 2 * past + 1, x.shape[1])), Tolerance.none()
-        intake = cls(window, stride, sensors, conditioner, predictors, strict, recent, clock)
+        room = max(past + 1, FEWEST_CELLS // x.shape[1])
+        recent, strict = np.zeros((1, past + room, x.shape[1])), Tolerance.none()
+        intake = cls(window, stride, past, sensors, conditioner, predictors, strict, recent, clock)
         return intake, Rows(z, z, known, age, ends, residuals)
 
     def tolerating(self, amounts: np.ndarray, reference: Rows) -> tuple[Self, Rows]:
@@ -78,9 +83,9 @@ class Intake(Part):
         return [predictor.columns for predictor in self.predictors]
 
     @property
-    def past(self) -> int:
-        """How many earlier rows the detectors can see. `take` accepts as many new ones."""
-        return self.recent.shape[1] // 2
+    def room(self) -> int:
+        """How many rows `take` accepts at once."""
+        return self.recent.shape[1] - self.past
 
     def settle(self) -> None:
         """Move the past rows to the front, and blank the rest."""
@@ -140,7 +145,7 @@ def _count(
 @merged
 def _make_room(intake: Intake, n: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the past rows with room for n more, as measured and as forgiven."""
-    recent, filled, past = intake.recent, intake.clock[FILLED], intake.recent.shape[1] // 2
+    recent, filled, past = intake.recent, intake.clock[FILLED], intake.past
     if filled + n > recent.shape[1]:
         for rows in recent:
             _copy(rows[filled - past : filled], rows)

@@ -18,7 +18,8 @@ from monitor.engine.compiled import LIBERTIES
 
 # Rows are padded to whole blocks of this many bytes, on every machine.
 BLOCK = 128
-FEATURES = getattr(config, "CPU_FEATURES", None) or get_host_cpu_features()
+_CHOSEN = getattr(config, "CPU_FEATURES", None)
+FEATURES = get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 # Four running sums must fit in the registers, with room to spare.
 BYTES = BLOCK if "+avx512f" in FEATURES else BLOCK // 2
 INDEX = ir.IntType(32)

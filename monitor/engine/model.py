@@ -15,6 +15,7 @@ from monitor.engine.explain import Explainer
 from monitor.engine.intake import DUE, Intake
 from monitor.engine.misfit import KEPT, Habits
 from monitor.engine.result import Event, ReferenceReport, Result, Windows
+from monitor.errors import InputError
 
 # Scores, alarms, and what `core.conclude` returned.
 Verdict = tuple[np.ndarray, np.ndarray, Any]
@@ -41,7 +42,7 @@ class Model:
         detectors = list(self.detectors.values())
         self._core = core.Core.of(self.intake, detectors, self.alerts)
         self._others = [pair for pair in enumerate(detectors) if pair[0] not in self._core.slots]
-        self._piece = self.intake.past
+        self._piece = self.intake.room
         self.subspace = next(iter(self._core.subspaces), None)
         self.hsic = next(iter(self._core.hsics), None)
         # While a peek's work stands: the row, its verdict, the memory, and what that held before.
@@ -111,7 +112,10 @@ class Model:
         return _joined(first, parts)
 
     def _judge(self, x: np.ndarray, held: Marks, breaks: Marks) -> Verdict:
-        score, alarm = np.empty(len(x)), np.empty(len(x), bool)
+        n, m = x.shape
+        if m != len(self.channels):  # The compiled code would run past the ends of its arrays.
+            raise InputError(f"expected rows of {len(self.channels)} channels, not {m}")
+        score, alarm = np.empty(n), np.empty(n, bool)
         if not self._others:
             return score, alarm, core.entrance(core.step)(self._core, x, held, breaks, score, alarm)
         seen = core.entrance(core.see)(self._core, x, held, breaks)

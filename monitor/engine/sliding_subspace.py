@@ -86,14 +86,14 @@ def slide(sliding: SlidingSubspace, x: np.ndarray) -> tuple[float, float]:
 def largest_eigenvalue(matrix: np.ndarray) -> float:
     """Of a padded, positive semi-definite matrix, whose high powers keep only the top of it."""
     power, n = matrix.copy(), len(matrix)
-    for _ in range(SQUARINGS):
+    for done in range(SQUARINGS):
         power, trace = product(power, power, n), 1e-300
         for i in range(n):
             trace += power[i, i]
         for i in range(n):
             for j in range(power.shape[1]):
                 power[i, j] /= trace
-        if abs(trace - 1) < 1e-7:
+        if done and abs(trace - 1) < 1e-7:
             break
     largest = 0.0
     for i in range(n):

@@ -111,6 +111,10 @@ def test_squaring_finds_the_largest_eigenvalue_however_near_the_next(gap, size, 
     assert largest_eigenvalue(padded(matrix)) == pytest.approx(top, rel=2e-6, abs=0)
 
 
+def test_squaring_does_not_stop_because_the_squares_happen_to_sum_to_one():
+    assert largest_eigenvalue(padded(np.diag([0.8, 0.6]))) == pytest.approx(0.8, rel=2e-6)
+
+
 def test_a_tolerance_takes_off_a_running_offset_and_shortens_the_residuals():
     rng, columns, amounts = np.random.default_rng(0), [0, 2], np.array([0.5, 1.0])
     z, residuals, slopes = (
