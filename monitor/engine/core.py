@@ -82,7 +82,7 @@ def conclude(core: Core, seen: Seen, score: np.ndarray, alarm: np.ndarray) -> An
     n = update(core.alerts, seen.evidence, seen.trouble, rows.residuals[0], score, alarm, changes)
     if not n and not len(rows.ends):
         return None
-    detail = (changes[:n], rows.measured, rows.age, seen.trouble, seen.evidence) if n else None
+    detail = (changes[:n], rows.age, seen.trouble, seen.evidence) if n else None
     return rows.ends, seen.subspace, detail
 
 

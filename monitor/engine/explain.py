@@ -59,6 +59,7 @@ class Explainer:
         self,
         row: int,
         z: np.ndarray,
+        absent: np.ndarray,
         verdicts: dict[str, np.ndarray],
         intake: Intake,
         hsic: Hsic | None,
@@ -80,7 +81,7 @@ class Explainer:
         blame = tuple(
             Blame(self.channels[j], float(share[j]), *means[:, j].tolist()) for j in ranked
         )
-        pairs = self._changed_pairs(z, hsic) if hsic and len(z) >= intake.window else []
+        pairs = self._changed_pairs(z, absent, hsic) if hsic and len(z) >= intake.window else []
         if detectors == ("hsic",) and pairs:
             verb = "no longer move" if pairs[0].change == "lost" else "have begun to move"
             summary, rows = f"{listing(pairs[0].channels)} {verb} together", intake.window
@@ -103,9 +104,10 @@ class Explainer:
         asked = fired if fired == ("hsic",) else [n for n in verdicts if n != "hsic" or n in fired]
         return shares(np.array([verdicts[name][:-1] for name in asked]))
 
-    def _changed_pairs(self, z: np.ndarray, hsic: Hsic) -> list[PairChange]:
+    def _changed_pairs(self, z: np.ndarray, absent: np.ndarray, hsic: Hsic) -> list[PairChange]:
         values, deviates = hsic.measure(z)
-        changed = np.flatnonzero(np.abs(deviates) >= 0.8 * hsic.limit)
+        heard = ~absent[hsic.pairs].any(axis=1)
+        changed = np.flatnonzero(heard & (np.abs(deviates) >= 0.8 * hsic.limit))
         return [
             PairChange(
                 (self.channels[hsic.pairs[p, 0]], self.channels[hsic.pairs[p, 1]]),

@@ -9,7 +9,7 @@ import numpy as np
 from monitor.engine.compiled import compiled, inlined, merged
 from monitor.engine.condition import Conditioner, condition
 from monitor.engine.groups import groups
-from monitor.engine.parts import Float3, Int1, Part
+from monitor.engine.parts import Bool2, Float1, Float3, Int1, Part
 from monitor.engine.predict import Predictor, predict
 from monitor.engine.regress import LAGS
 from monitor.engine.rows import Rows, trial_stride
@@ -22,6 +22,8 @@ from monitor.errors import InputError
 AGE, DUE, FILLED = range(3)
 # `take` accepts at least this many cells at once, so that the cost of a call is well spread.
 FEWEST_CELLS = 2048
+# A channel is absent from a window if it lacks this share more of the rows than it usually does.
+ABSENT = 0.25
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class Intake(Part):
     # (1 or 2, past + room, M): the last rows as measured and, with a tolerance, as forgiven.
     # The room exceeds the past, so one row never overwrites that, and the clock alone undoes it.
     recent: Float3
+    # (past + room, M): which of those cells were measured. (M,): how few a window may have.
+    heard: Bool2
+    fewest: Float1
     clock: Int1
 
     @classmethod
@@ -60,9 +65,14 @@ class Intake(Part):
             predictor, residuals[:, :, group] = Predictor.fit(group, z, known, age)
             predictors.append(predictor)
         room = max(past + 1, FEWEST_CELLS // x.shape[1])
-        recent, strict = np.zeros((1, past + room, x.shape[1])), Tolerance.none()
-        intake = cls(window, stride, past, sensors, conditioner, predictors, strict, recent, clock)
-        return intake, Rows(z, z, known, age, ends, residuals)
+        recent = np.zeros((1, past + room, x.shape[1]))
+        fewest = window * (known[known.any(axis=1)].mean(axis=0) - ABSENT)
+        intake = cls(
+            window, stride, past, sensors, conditioner, predictors, Tolerance.none(),
+            recent, np.zeros(recent.shape[1:]), fewest, clock,
+        )  # fmt: skip
+        absent = np.zeros((len(ends), x.shape[1]), bool)
+        return intake, Rows(z, z, known, age, ends, absent, residuals)
 
     def tolerating(self, amounts: np.ndarray, reference: Rows) -> tuple[Self, Rows]:
         """Forgive departures up to `amounts` (M,), in the channels' units."""
@@ -90,8 +100,16 @@ class Intake(Part):
     def settle(self) -> None:
         """Move the past rows to the front, and blank the rest."""
         filled, past = self.clock[FILLED], self.past
-        self.recent[:, :past] = self.recent[:, filled - past : filled]
-        self.recent[:, past:], self.clock[FILLED] = 0, past
+        for rows in *self.recent, self.heard:
+            rows[:past] = rows[filled - past : filled]
+            rows[past:] = 0
+        self.clock[FILLED] = past
+
+    def history(self, back: int, age: int) -> tuple[np.ndarray, np.ndarray]:
+        """The measured rows up to `back` before the latest, and the channels absent from them."""
+        stop = self.clock[FILLED] - back
+        absent = _absent(self, self.heard[stop - self.past - 1 : stop], np.zeros(1, np.int64))
+        return self.recent[0, stop - min(age, self.past) : stop], absent[0]
 
     def expected(self, z: np.ndarray) -> np.ndarray:
         """What the other channels imply for each cell of conditioned rows."""
@@ -114,15 +132,15 @@ def take(
 ) -> tuple[Rows, np.ndarray]:
     """Return the rows, and each cell's sensor trouble."""
     age, ends = _count(intake.clock, len(x), breaks, intake.window, intake.stride)
-    known, trouble = np.empty(x.shape, np.bool_), np.empty(x.shape)
+    measured, z, heard = _make_room(intake, len(x))
+    known, trouble = heard[intake.past :], np.empty(x.shape)
     check(intake.sensors, x, held, known, trouble)
-    measured, z = _make_room(intake, len(x))
     condition(intake.conditioner, x, known, age, measured)
     residuals = _residuals(intake, measured, known, age)
     if len(intake.recent) > 1:
         _copy(measured[-len(x) :], z[-len(x) :])
         forgive(intake.tolerance, z[-len(x) :], residuals)
-    return Rows(z, measured, known, age, ends, residuals), trouble
+    return Rows(z, measured, known, age, ends, _absent(intake, heard, ends), residuals), trouble
 
 
 @compiled
@@ -143,15 +161,30 @@ def _count(
 
 
 @merged
-def _make_room(intake: Intake, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the past rows with room for n more, as measured and as forgiven."""
+def _make_room(intake: Intake, n: int) -> tuple[np.ndarray, ...]:
+    """Return the past rows with room for n more: as measured, as forgiven, and what was heard."""
     recent, filled, past = intake.recent, intake.clock[FILLED], intake.past
     if filled + n > recent.shape[1]:
         for rows in recent:
             _copy(rows[filled - past : filled], rows)
+        _copy(intake.heard[filled - past : filled], intake.heard)
         filled = past
     intake.clock[FILLED] = filled + n
-    return recent[0, filled - past : filled + n], recent[-1, filled - past : filled + n]
+    first, stop = filled - past, filled + n
+    return recent[0, first:stop], recent[-1, first:stop], intake.heard[first:stop]
+
+
+@compiled
+def _absent(intake: Intake, heard: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    absent = np.empty((len(ends), heard.shape[1]), np.bool_)
+    for w, end in enumerate(ends):
+        counts = np.zeros(heard.shape[1], np.int32)
+        for t in range(intake.past + end + 1 - intake.window, intake.past + end + 1):
+            for j in range(len(counts)):
+                counts[j] += heard[np.uint64(t), j]
+        for j in range(len(counts)):
+            absent[w, j] = counts[j] < intake.fewest[j]
+    return absent
 
 
 @inlined

@@ -124,17 +124,16 @@ class Model:
         return score, alarm, core.conclude(self._core, seen, score, alarm)
 
     def _event(self, x: np.ndarray, t: int, which: int, fired: bool, *causes: np.ndarray) -> Event:
-        kind, row, (measured, age, trouble, evidence) = KINDS[which], self.rows + t, causes
+        kind, row, (age, trouble, evidence) = KINDS[which], self.rows + t, causes
         if not fired:
             return replace(self.firing.pop(kind), state="resolved", row=row)
         if kind == "sensor":
             event = self.intake.sensors.explain(row, x[t], trouble[t], self.channels)
         else:
-            end = self.intake.past + t + 1
-            z = measured[end - min(age[t], self.intake.past) : end]
+            z, absent = self.intake.history(len(x) - 1 - t, age[t])
             verdicts = evidence[:, t] / self.alerts.limits[:, None]
             named = dict(zip(self.detectors, verdicts, strict=True))
-            event = self.explainer.explain(row, z, named, self.intake, self.hsic)
+            event = self.explainer.explain(row, z, absent, named, self.intake, self.hsic)
         self.firing[kind] = self.habits.annotate(event, self.intake.conditioner)
         return self.firing[kind]
 

@@ -34,6 +34,7 @@ Single2 = Annotated[np.ndarray, np.float32, 2]
 Int1 = Annotated[np.ndarray, np.int64, 1]
 Int2 = Annotated[np.ndarray, np.int64, 2]
 Bool1 = Annotated[np.ndarray, np.bool_, 1]
+Bool2 = Annotated[np.ndarray, np.bool_, 2]
 Byte2 = Annotated[np.ndarray, np.uint8, 2]
 
 CACHE_LINE = 64

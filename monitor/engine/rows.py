@@ -26,6 +26,8 @@ class Rows(NamedTuple):
     age: np.ndarray
     # Which of the n rows complete a stride.
     ends: np.ndarray
+    # (ends, M): so much of the channel was filled in that this window says nothing of it.
+    absent: np.ndarray
     # (3, n, M): each cell's departure from its channel's mean, from what the other channels imply,
     # and from what they and the last few rows imply. NaN where it cannot be judged.
     residuals: np.ndarray

@@ -148,6 +148,29 @@ def test_a_dead_sensor_is_one_sensor_alert_and_the_rest_are_still_watched(value,
     ]
 
 
+@pytest.mark.parametrize("habit", ["plain", "slow", "restless"])
+@pytest.mark.parametrize("lost", [1, 2, 5, 8])
+def test_an_outage_of_some_or_all_sensors_is_no_anomaly(habit, lost):
+    x = pump(4500, 1, habit)
+    x[3500:3900, :lost] = np.nan
+    result = monitor.Monitor().fit(x[:3000], CHANNELS).process(x[3000:])
+    assert [(e.kind, e.state) for e in result.events] == [
+        ("sensor", "firing"),
+        ("sensor", "resolved"),
+    ]
+
+
+def test_pairs_without_a_dead_sensor_are_still_watched_and_named():
+    m, x = fitted(detectors=["hsic"])
+    x[100:, FLOW] = np.nan
+    x[500:, PRESSURE] = np.random.default_rng(0).permutation(x[500:, PRESSURE])
+    (anomaly,) = fired(m.process(x), "anomaly")
+    assert 500 < anomaly.row < 500 + m.window
+    assert all("pressure" in pair and "flow" not in pair for pair in anomaly.pairs)
+    assert anomaly.pairs
+    assert np.isnan(m.status().hsic).tolist() == ["flow" in pair for pair in m.watched_pairs]
+
+
 def test_values_that_were_carried_forward_are_not_stuck():
     m, x = fitted()
     held = np.zeros(x.shape, bool)

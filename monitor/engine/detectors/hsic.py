@@ -77,6 +77,10 @@ class Hsic(Part):
         """Fill the rows of `out` that end a stride, of which there must be some."""
         fresh = fresh_rows(rows.age, rows.ends, self.window, self.stride)
         values = _slide(self.groups, rows.z, rows.ends, len(rows.z) - len(out), fresh)
+        for w in range(len(values)):
+            for p in range(len(self.places) if rows.absent[w].any() else 0):
+                if rows.absent[w, self.pairs[p, 0]] or rows.absent[w, self.pairs[p, 1]]:
+                    values[w, self.places[p]] = np.nan
         strengths = _strengths(values, self.places)
         for w, end in enumerate(rows.ends):
             _gather(strengths[w], self.scales, self.pairs, out[end])

@@ -137,6 +137,9 @@ class Subspace(Part):
                 out[end, -1] = scores[w]
             for k in range(2 if len(scales) else 0):
                 out[end, -1] = np.maximum(out[end, -1], (turns[w, k] - scales[0, k]) * scales[1, k])
+            # What was filled in is smoother than any reading, and would turn the subspace.
+            if rows.absent[w].any():
+                out[end, -1] = np.nan
         return scores
 
 
