@@ -12,6 +12,9 @@ from monitor.engine.products import padded, product
 from monitor.engine.regress import BENDS, LAGS, NOW, regressions
 from monitor.engine.rows import FLOOR
 
+# A prediction is unfounded if this share of what it leans on was filled in.
+UNFOUNDED = 0.75
+
 
 @dataclass(frozen=True)
 class Predictor(Part):
@@ -135,6 +138,23 @@ def _predicted(predictor: Predictor, z: np.ndarray, n: int) -> np.ndarray:
 
 
 @compiled
+def _unfounded(known: np.ndarray, lean: np.ndarray, plain: np.ndarray, lagged: np.ndarray) -> None:
+    """Blank the residuals of predictions that rest mostly on filled-in cells.
+
+    Such cells were guessed from each other, so their errors are far larger than one's alone.
+    """
+    m = len(known)
+    slack = np.zeros(m)
+    for j in range(m):
+        share = 1 - UNFOUNDED if not known[j] else -UNFOUNDED
+        for i in range(m):
+            slack[i] += share * lean[j, i]
+    for i in range(m):
+        if slack[i] > 0:
+            plain[i] = lagged[i] = np.nan
+
+
+@compiled
 def _residuals(
     z: np.ndarray,
     known: np.ndarray,
@@ -148,13 +168,14 @@ def _residuals(
     past = len(z) - n
     residuals, doubt = np.empty((3, n, m)), np.empty(2 * m)
     for t in range(n):
-        row, before = z[past + t], z[past + t - 1]
+        row, before, holes = z[past + t], z[past + t - 1], 0
         for i in range(2 * m):
             doubt[i] = 1
         for j in range(m):
             outside = max(row[j] - span[1, j], span[0, j] - row[j], 0.0)
             lately = max(before[j] - span[1, j], span[0, j] - before[j], outside)
             if lately or not known[t, j]:
+                holes += not known[t, j]
                 for i in range(2 * m):
                     doubt[i] += reliance[1, j, i] * (outside if i < m else lately) ** 2
                     doubt[i] += reliance[0, j, i] * (not known[t, j])
@@ -164,6 +185,8 @@ def _residuals(
             residuals[0, t, j] = value
             residuals[1, t, j] = (value - predicted[t, j]) / np.sqrt(doubt[j])
             residuals[2, t, j] = lagged if age[t] > LAGS else np.nan
+        if holes > 1:
+            _unfounded(known[t], reliance[1], residuals[1, t], residuals[2, t])
     return residuals
 
 
