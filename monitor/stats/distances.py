@@ -46,10 +46,8 @@ class Distances:
         """Return the two middle positive ones. A sample brackets them, so few need sorting."""
         sample = sample_distances(self._columns, int(cells_before(self._rows) ** (2 / 3)))
         sample.sort()
-        half, reach = (
-            len(sample) // 2,
-            1 + isqrt(2 * len(sample)),
-        )  # Three standard errors of a rank.
+        # The reach is three standard errors of a rank.
+        half, reach = len(sample) // 2, 1 + isqrt(2 * len(sample))
         while True:
             low = sample[half - reach] if reach < half else 0.0
             high = sample[half + reach] if reach < half else np.inf

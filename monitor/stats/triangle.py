@@ -15,7 +15,7 @@ _TAYLOR = tuple(1 / factorial(power) for power in range(12, -1, -1))
 _ROUNDER = 1.5 * 2**52 + 1023
 
 
-@njit(cache=True)
+@njit(cache=True, fastmath={"contract"})
 def fill_distances(columns: np.ndarray, start: int, stop: int, strip: np.ndarray) -> None:
     """Write ‖x[i] − x[j]‖² into a strip."""
     at = 0
@@ -30,7 +30,7 @@ def fill_distances(columns: np.ndarray, start: int, stop: int, strip: np.ndarray
                 row[j] = total
 
 
-@njit(cache=True)
+@njit(cache=True, fastmath={"contract"})
 def sample_distances(columns: np.ndarray, count: int) -> np.ndarray:
     """Return the positive squared distances among so many pairs, spread evenly over all."""
     sample, found, n = np.empty(count), 0, columns.shape[1]

@@ -30,23 +30,29 @@ logging.getLogger("paho").setLevel(logging.CRITICAL)
 def rows() -> Iterator[Row]:
     for channels in (8, 32):
         data = table(REFERENCE + ROWS, channels)
-        engine = engine_seconds(data, BATCH)
-        yield from (_http(data, kind, engine) for kind in FORMATS)
+        yield from (_http(data, kind) for kind in FORMATS)
     yield _mqtt("a number", "{value}")
     yield _mqtt("JSON with a time", '{{"value": {value}, "ts": {time}}}')
 
 
-def _http(data: pl.DataFrame, kind: str, engine: float) -> Row:
+def _http(data: pl.DataFrame, kind: str) -> Row:
     name, write, read = FORMATS[kind]
     bodies = [write(part).encode() for part in data.iter_slices(BATCH)]
     first, *bodies = bodies[REFERENCE // BATCH - 1 :]
-    with running(data, {"source": {"type": "http"}}) as server:
-        post(server, first, kind)
-        start = settled(server)
-        for body in bodies:
-            post(server, body, kind)
-        ours = settled(server) - start
-    floor = engine + cpu(lambda: [len(read(io.BytesIO(body))) for body in bodies], 2)
+
+    def served() -> float:
+        with running(data, {"source": {"type": "http"}}) as server:
+            post(server, first, kind)
+            start = settled(server)
+            for body in bodies:
+                post(server, body, kind)
+            return settled(server) - start
+
+    def bare() -> float:
+        parsing = cpu(lambda: [len(read(io.BytesIO(body))) for body in bodies], 2)
+        return parsing + engine_seconds(data, BATCH)
+
+    ours, floor = map(min, zip(*[(served(), bare()) for _ in range(3)], strict=True))
     path = f"Daemon, HTTP, {ROWS:,} × {data.width - 1} as {name}, {BATCH:,} rows a request"
     return within(path, ours, "Polars plus engine", floor, 1.5)
 
