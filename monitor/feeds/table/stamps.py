@@ -150,10 +150,11 @@ class Stamps:
         if not (form and stamp):
             return False, pl.Series(dtype=pl.Int64).extend_constant(None, len(column))
         # Polars is several times faster if it is told how many digits a fraction has.
-        # It then takes any two characters for a short year, so those go the slow way.
+        # It then takes any two characters for a short year, so those go the slow way,
+        # which `%t`, for any spaces or none, makes it take.
         digits = re.search(r":\d\d\.(\d{6}|\d{3})\b", example)
         fixed = form.replace("%.f", f".%{len(digits[1])}f" if digits else "")
-        for each in dict.fromkeys((fixed, form) if "%Y" in form else (form,)):
+        for each in dict.fromkeys((fixed, form) if "%Y" in form else (form + "%t",)):
             parsed = column.str.to_datetime(each, time_unit="us", strict=False, cache=False)
             if parsed.null_count() == column.null_count():
                 break

@@ -134,3 +134,14 @@ def test_a_damaged_short_year_is_not_guessed(tmp_path):
     text = "time;a\n05.01.27 08:00:00;1\n05.01.2+ 08:00:01;2\n05.01.27 08:00:02;3\n"
     streams, summary = understand(tmp_path, text)
     assert (streams[""]["time"], summary.rejected) == ([0, 2], 1)
+
+
+@pytest.mark.parametrize(
+    "form", ["05.01.{}", "05.01.{} 08:00", "05-Jan-{} 08:00", "5.1.{} 8:00:00"]
+)
+@pytest.mark.parametrize("year", ["6+", "2x", "-6"])
+def test_a_damaged_short_year_is_no_time(tmp_path, form, year):
+    text = "time;a\n" + "".join(f"{form.format(y)};1\n" for y in ("27", "27", year, "27"))
+    streams, summary = understand(tmp_path, text)
+    assert len(streams[""]["time"]) == 3
+    assert summary.problems == [(4, f"{form.format(year)!r} is not a time")]
