@@ -27,7 +27,8 @@ class UniformTable:
         self._schema: dict[str, type[pl.DataType]] = dict.fromkeys(names, pl.String)
         self._schema |= dict.fromkeys(self._places, pl.Float64)
         self._time, *others = (n for n in names if n not in {*numeric, *plain.summary.left_out})
-        if opening.rows[1][names.index(self._time)].isdigit():
+        column = names.index(self._time)
+        if next((row[column] for row in opening.rows[1:] if row[column:]), "").isdigit():
             self._schema[self._time] = pl.Int64
         codes = pl.Series(list(map(str, settings.missing)), dtype=pl.String)
         self._missing = codes.cast(pl.Float64, strict=False).drop_nulls().to_list()

@@ -78,3 +78,13 @@ def test_the_columns_of_a_plain_table_are_found_once(monkeypatch):
         75,
         75,
     ]
+
+
+@pytest.mark.parametrize("second", ["", "# shift B", "3.25", ";;;"])
+def test_a_first_table_may_have_any_second_line(second):
+    rows = (row.strip().split(";") for row in PLAIN.splitlines())
+    names, *lines = (";".join(cells[::-1]) + "\n" for cells in rows)
+    tables = PostedTables(ReadSettings(), "pump")
+    for body in (f"{names}{second}\n", names):
+        decoded = tables.decode((body + "".join(lines)).encode())
+        assert [len(batch.data) for batch in decoded.batches] == [75, 75]
