@@ -49,6 +49,9 @@ class UniformTable:
         start = body.find(b"\n")
         if not self._usable or any(body.find(mark, start) > 0 for mark in _MARKS):
             return None
+        # A carriage return by itself ends a line, but not for Polars.
+        if b"\r" in body and body.count(b"\r") != body.count(b"\r\n"):
+            return None
         try:
             cells = pl.read_csv(
                 body,

@@ -26,6 +26,8 @@ LATER = {
     "a header again": PLAIN + PLAIN,
     "no last line end": PLAIN[:-1],
     "other line ends": HEADER + "".join(ROWS).replace("\n", "\r\n"),
+    "doubled line ends": HEADER + "".join(ROWS).replace("\n", "\r\r\n"),
+    "a stray return": PLAIN.replace("p0;3.25", "p0\r;3.25"),
     "odd keys": PLAIN.replace("p0", " p0 ").replace("p1;1.", ";1."),
     "quotes": PLAIN.replace("p0", '"p0"'),
     "zones": PLAIN.replace(";p", "+02:00;p"),
