@@ -12,7 +12,7 @@ from monitor.feeds.table.block import Block, is_newest_first
 from monitor.feeds.table.header import LINE
 from monitor.feeds.table.layout import Layout, find_layout
 from monitor.feeds.table.numbers import Numbers
-from monitor.feeds.table.stamps import Stamps
+from monitor.feeds.table.stamps import Stamps, find_times
 from monitor.feeds.table.summary import Summary, few
 from monitor.feeds.times import Clock
 from monitor.stream.condition import code
@@ -58,6 +58,9 @@ class Converter:
         for name in self._extra:
             if name not in sample.columns:
                 raise InputError(f"no column {name!r}; {suggest(name, sample.columns)}")
+        # The same names may stand above times that are spelled in another way.
+        if known and find_times(sample[list(known.times)], self._settings) != known.times:
+            known = None
         layout = known or find_layout(sample, self._settings)
         if self._places and layout.keys != self.layout.keys:
             self._places, self._index = {}, {}

@@ -90,3 +90,21 @@ def test_a_first_table_may_have_any_second_line(second):
     for body in (f"{names}{second}\n", names):
         decoded = tables.decode((body + "".join(lines)).encode())
         assert [len(batch.data) for batch in decoded.batches] == [75, 75]
+
+
+CLOCKS = {
+    "text": lambda i: ROWS[i][:19],
+    "seconds": lambda i: 1_799_136_000 + i,
+    "spreadsheet days": lambda i: 46_392 + (8 * 3600 + i) / 86_400,
+    "digits only": lambda i: "".join(filter(str.isdigit, ROWS[i][:19])),
+}
+
+
+@pytest.mark.parametrize("first", CLOCKS)
+@pytest.mark.parametrize("later", CLOCKS)
+def test_senders_may_spell_their_times_differently_under_one_header(first, later):
+    def spelled(clock):
+        return HEADER + "".join(f"{CLOCKS[clock](i)}{row[19:]}" for i, row in enumerate(ROWS))
+
+    batch, _ = after_a_plain_table(spelled(first)).decode(spelled(later).encode()).batches
+    assert batch.data.times.tolist() == [(1_799_136_000 + i) * 10**9 for i in range(0, 150, 2)]
