@@ -69,7 +69,7 @@ def pick(
     stretches = (unpack(body, Stretch) for body in bodies)
     found = [(each, keep) for each in stretches if (keep := wanted(each)).any()]
     parts: list[Block] = []
-    for reading, run in groupby(found, lambda pair: pair[0].reading):
+    for (reading, _), run in groupby(found, lambda pair: (pair[0].reading, pair[0].rows.channels)):
         blocks, numbers = zip(*((each.rows[at], each.numbers[at]) for each, at in run), strict=True)
         joins = np.r_[False, np.diff(np.concatenate(numbers)) > 1]
         if rows := current(replace(join(blocks), joins=joins), reading):
