@@ -12,9 +12,10 @@ from monitor.service.config import Block
 from monitor.service.feed import Feed
 from monitor.service.fleet import Fleet
 from monitor.service.references import References
+from monitor.service.scorer import Scorer
 from monitor.service.store import Store
 from monitor.service.weights import SLICE_WEIGHT
-from monitor.service.workers import WorkerLost
+from monitor.service.workers import STARTS, WorkerLost
 from monitor.stream.log import Data, Joined
 from monitor.stream.rows import Rows
 from monitor.stream.runner import Runner
@@ -116,3 +117,16 @@ def test_a_lost_worker_holds_its_source_back_and_no_row_is_rejected(monkeypatch)
     monkeypatch.setattr("monitor.service.feed.STREAM_BACKLOG", 100)
     feed = play(Scripted(live=[batch("p7", 10, first) for first in range(0, 150, 10)]), rows=400)
     assert (feed.streams["p7"].status.rows, feed.malformed_count, losses) == (150, 0, [])
+
+
+def test_streams_that_cannot_start_leave_room_for_others_to(monkeypatch):
+    start = Scorer.start
+
+    def failing(scorer, checkpoint, firing):
+        return start(scorer, checkpoint, firing) if scorer._recipe.name == "good" else 1 / 0
+
+    monkeypatch.setattr(Scorer, "start", failing)
+    keys = [*(f"bad{number}" for number in range(STARTS + 1)), "good"]
+    feed = play(Scripted(live=[batch(key, 10) for key in keys]), rows=400)
+    *bad, good = (feed.streams[key].status for key in keys)
+    assert ({status.state for status in bad}, good.rows) == ({"failed"}, 10)
