@@ -22,7 +22,7 @@ _LISTED = "WHERE number IN (SELECT value FROM json_each(?))"
 _KINDS: dict[str, Any] = {"rows": Rows, "readings": Readings}
 # Spent entries are deleted together, after this many bytes of new ones.
 SWEEP_BYTES = 2**23
-# Entries of a row or two are replayed together, up to about this many bytes.
+# Consecutive entries are replayed together, up to about this many bytes.
 JOINED_BYTES = 2**19
 # An entry's number, kind and body.
 _Row = tuple[int, str, bytes]

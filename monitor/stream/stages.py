@@ -12,9 +12,7 @@ from monitor.stream.align import Aligner
 from monitor.stream.block import Block, Pile
 from monitor.stream.durations import parse_duration
 from monitor.stream.lesson import Lesson
-from monitor.stream.log import (
-    Swap,
-)
+from monitor.stream.log import Swap
 from monitor.stream.outputs import FitRequest, Outputs
 from monitor.stream.quiet import Quiet
 from monitor.stream.reference import Collector, most_rows, usable

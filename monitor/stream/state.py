@@ -1,7 +1,6 @@
 """All that a runner remembers besides its model, and what that amounts to."""
 
 from copy import deepcopy
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -18,9 +17,6 @@ from monitor.stream.settings import StreamSettings
 from monitor.stream.silence import Silence
 from monitor.stream.upkeep import Relearning
 from monitor.stream.watch import Watch
-
-if TYPE_CHECKING:
-    pass
 
 
 class State(msgspec.Struct):
