@@ -125,7 +125,7 @@ class Uniform:
             column = records.column(key)
             if {dict, list} & set(map(type, column)) or field.kind == NUMBER:
                 return {}
-            for text in set(column) if field.place else [cell]:
+            for text in dict.fromkeys(column) if field.place else [cell]:
                 if self._cells.value(field, text, left_out) is not None:
                     return {}
         return fields

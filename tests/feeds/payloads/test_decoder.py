@@ -193,3 +193,14 @@ def test_a_flag_counts_live_as_in_a_file_even_if_it_begins_bad(key, good, bad, f
 def test_a_status_code_of_zero_is_good():
     nodes = {"a": {"Value": 1.5, "StatusCode": 0}, "b": {"Value": 0, "StatusCode": 2**31}}
     assert read({"time": S} | nodes) == [(None, T, "a", 1.5), (None, T, "b", None)]
+
+
+@pytest.mark.parametrize("gap", [0, 1])
+def test_a_gap_among_words_is_read_as_it_would_be_row_by_row(gap):
+    records = [{"time": S + i, "a": 1.5, "b": 2.5, "note": f"lot x{i}"} for i in range(200)]
+    records[gap]["note"] = "NaN"
+    decoder = Decoder(ReadSettings())
+    singly = [batch for r in records for batch in decoder.decode(json.dumps(r).encode()).batches]
+    together = decode(records).batches
+    assert {batch.data.channels for batch in together} <= {batch.data.channels for batch in singly}
+    assert any("note" in batch.data.channels for batch in together) == (gap == 0)
