@@ -55,12 +55,14 @@ class Table:
     def is_plain(self) -> bool:
         """Once it is read: whether it was one line of names, above enough times and numbers."""
         opening, layout = self.cells.opening, self._converter.layout
+        decimal = self._converter.decimal
         return (
             opening is not None
             and (opening.header.start, opening.header.cells) == (1, opening.rows[0])
             and opening.fewest_cells == len(opening.header.names)
             and self.summary.rows >= SETTLED_ROWS
-            and self._converter.decimal == "."
+            # Between commas, a bare number can have no mark but a decimal point.
+            and (decimal == "." or (decimal is None and opening.separator == ","))
             and bool(layout.times and not layout.keys)
             and set(layout.left_out.values()) <= {"ignored"}
         )

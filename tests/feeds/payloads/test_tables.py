@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from monitor.errors import InputError
 from monitor.feeds.payloads.tables import PostedTables
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.table import convert
@@ -108,3 +109,21 @@ def test_senders_may_spell_their_times_differently_under_one_header(first, later
 
     batch, _ = after_a_plain_table(spelled(first)).decode(spelled(later).encode()).batches
     assert batch.data.times.tolist() == [(1_799_136_000 + i) * 10**9 for i in range(0, 150, 2)]
+
+
+def test_whole_numbers_between_commas_settle_the_layout(monkeypatch):
+    commas, tables = PLAIN.replace(";", ","), PostedTables(ReadSettings(), "pump")
+    tables.decode(commas.replace(".25", "").replace(".5", "").encode())
+    monkeypatch.setattr(tables, "_open", None)  # The general rules.
+    batch, _ = tables.decode(commas.encode()).batches
+    assert batch.data.values[:2].tolist() == [[0.25, 0.5], [2.25, 2.5]]
+
+
+def test_whole_numbers_between_semicolons_leave_the_decimal_mark_in_doubt():
+    whole, tables = (
+        PLAIN.replace(".25", "00").replace(".5", ""),
+        PostedTables(ReadSettings(), "pump"),
+    )
+    tables.decode(whole.encode())
+    with pytest.raises(InputError, match="a fraction or thousands"):
+        tables.decode(whole.replace(";300;", ";1.300;").encode())
