@@ -133,13 +133,13 @@ def _define(emit: Callable[[Any, Any, Any], Any], *operations: Any) -> None:
         overload(operation, jit_options={"forceinline": True})(choose)
 
 
+# These two exist only in compiled code.
 def nonzero(a: Any, b: Any) -> Any:
     """Lanes `a`, but `b` where they are 0."""
 
 
 def or_else(a: Any, b: Any) -> Any:
-    """`a`, but `b` where that is NaN."""
-    return a if a == a else b
+    """Lanes or a number `a`, but `b` where that is NaN."""
 
 
 overload(or_else)(lambda a, b: None if isinstance(a, Lanes) else lambda a, b: a if a == a else b)

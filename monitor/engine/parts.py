@@ -29,7 +29,6 @@ from numba.np.numpy_support import from_dtype
 Float1 = Annotated[np.ndarray, np.float64, 1]
 Float2 = Annotated[np.ndarray, np.float64, 2]
 Float3 = Annotated[np.ndarray, np.float64, 3]
-Single1 = Annotated[np.ndarray, np.float32, 1]
 Single2 = Annotated[np.ndarray, np.float32, 2]
 Int1 = Annotated[np.ndarray, np.int64, 1]
 Int2 = Annotated[np.ndarray, np.int64, 2]

@@ -14,6 +14,7 @@ class Detector(Protocol):
     A detector is a frozen dataclass of arrays and numbers, so that it can be stored. Its evidence
     for a row depends on that row and earlier ones alone, however the rows are batched. It names the
     arrays that any row may change in `CARRIED`, and those that a stride's end changes in `SLID`.
+    The default detectors are compiled, and `core` calls them itself.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
