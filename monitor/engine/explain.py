@@ -44,8 +44,8 @@ class Explainer:
     def fit(cls, channels: tuple[str, ...], intake: Intake, rows: Rows) -> Self:
         squares = np.nansum(rows.residuals[:2].clip(-10, 10) ** 2, axis=1)
         spread = np.maximum(np.sqrt(squares / np.maximum(rows.known.sum(axis=0), 1)), FLOOR)
-        z = rows.measured[rows.past :]
-        influence = intake.between(lambda predictor, group: predictor.influence(z[:, group])).T
+        z = rows.z[rows.past :]
+        influence = intake.between(lambda predictor: predictor.influence(z[:, predictor.columns])).T
         sources = np.argsort(-influence, axis=1, kind="stable")[:, :2]
         strength = np.take_along_axis(influence, sources, axis=1)
         weak = (strength <= 0.3 * strength[:, :1]) | (spread[1] > FOLLOWS * spread[0])[:, None]

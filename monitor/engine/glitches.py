@@ -19,10 +19,9 @@ def abnormal_stretches(
     marked = np.zeros(len(level), bool)
     for own, implied in zip(level.T, relation.T, strict=True):
         # The rare blips of a channel that otherwise rests are all there is to learn of it.
-        if np.count_nonzero(_peaks(_distance(own))) > LONGEST:
+        if np.count_nonzero(_peaks(distance := _distance(own))) > LONGEST:
             mean = np.convolve(np.nan_to_num(implied), np.ones(span) / span, "same")
-            for series in own, implied, mean:
-                marked |= _lonely(_distance(series))
+            marked |= _lonely(distance) | _lonely(_distance(implied)) | _lonely(_distance(mean))
     found = np.flatnonzero(marked & ~vouched)
     groups = np.split(found, np.flatnonzero(np.diff(found) > span) + 1)
     return [(int(group[0]), int(group[-1]) + 1) for group in groups if len(group)]

@@ -72,25 +72,18 @@ class Intake(Part):
             recent, np.zeros(recent.shape[1:]), fewest, clock,
         )  # fmt: skip
         absent = np.zeros((len(ends), x.shape[1]), bool)
-        return intake, Rows(z, z, known, age, ends, absent, residuals)
+        return intake, Rows(z, known, age, ends, absent, residuals)
 
     def tolerating(self, amounts: np.ndarray, reference: Rows) -> tuple[Self, Rows]:
         """Forgive departures up to `amounts` (M,), in the channels' units."""
         columns, m = np.flatnonzero(amounts), len(amounts)
-        slopes = np.array([
-            self.between(lambda p, g: p.slopes()[:, : len(g)]),
-            self.between(lambda p, g: p.slopes()[:, len(g) :]),
-        ]) * (1 - np.eye(m))  # fmt: skip
+        slopes = self.between(Predictor.slopes) * (1 - np.eye(m))
         small, z = (amounts / self.conditioner.scale)[columns], reference.z.copy()
         tolerance = Tolerance(columns, small, slopes[:, columns], np.zeros(len(columns)))
         forgive(tolerance, z[reference.past :], reference.residuals.copy())
         tolerance.offsets[:] = 0
         intake = replace(self, tolerance=tolerance, recent=self.recent.repeat(2, axis=0))
         return intake, reference._replace(z=z)
-
-    @property
-    def groups(self) -> list[np.ndarray]:
-        return [predictor.columns for predictor in self.predictors]
 
     @property
     def room(self) -> int:
@@ -118,11 +111,12 @@ class Intake(Part):
             implied[:, predictor.columns] = predictor.expected(z.take(predictor.columns, 1))
         return implied
 
-    def between(self, measure: Callable[[Predictor, np.ndarray], np.ndarray]) -> np.ndarray:
-        """Gather a channel-by-channel measure of each predictor into one (M, M) matrix."""
-        whole = np.zeros(self.conditioner.carry.shape)
-        for predictor, group in zip(self.predictors, self.groups, strict=True):
-            whole[np.ix_(group, group)] = measure(predictor, group)
+    def between(self, measure: Callable[[Predictor], np.ndarray]) -> np.ndarray:
+        """Gather each predictor's channel-by-channel measures into (..., M, M)."""
+        parts = [measure(predictor) for predictor in self.predictors]
+        whole = np.zeros(parts[0].shape[:-2] + self.conditioner.carry.shape)
+        for predictor, part in zip(self.predictors, parts, strict=True):
+            whole[..., predictor.columns[:, None], predictor.columns] = part
         return whole
 
 
@@ -140,7 +134,7 @@ def take(
     if len(intake.recent) > 1:
         _copy(measured[-len(x) :], z[-len(x) :])
         forgive(intake.tolerance, z[-len(x) :], residuals)
-    return Rows(z, measured, known, age, ends, _absent(intake, heard, ends), residuals), trouble
+    return Rows(z, known, age, ends, _absent(intake, heard, ends), residuals), trouble
 
 
 @compiled

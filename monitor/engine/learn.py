@@ -47,9 +47,12 @@ def learn(
         intake, rows = Intake.fit(x, breaks, sensors, window, stride)
     else:
         abnormal = []
+    explainer = Explainer.fit(channels, intake, rows)
     if (amounts := _amounts(channels, settings)).any():
         intake, rows = intake.tolerating(amounts, rows)
-    reference = Reference(rows, channels, window, stride, intake.groups)
+    groups = [predictor.columns for predictor in intake.predictors]
+    effective = calibrate.effective_rows(rows.residuals[0])
+    reference = Reference(rows, channels, window, stride, groups, effective)
     detectors = {name: _calibrated(name, reference, settings) for name in settings.chosen_detectors}
     stretches = [(int(kept[start]), int(kept[end - 1]) + 1) for start, end in abnormal]
     alerts = Alerts(
@@ -65,7 +68,7 @@ def learn(
         intake,
         detectors,
         alerts,
-        Explainer.fit(channels, intake, rows),
+        explainer,
         Habits.fit(x, channels, intake.conditioner),
     )
 

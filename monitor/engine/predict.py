@@ -66,17 +66,18 @@ class Predictor(Part):
     def influence(self, z: np.ndarray) -> np.ndarray:
         """(M, M): the deviation of what channel j adds to what the others imply for channel i."""
         z, m = z[:: len(z) // 500 + 1].clip(*self.span[2:]), z.shape[1]
-        now = self._blocks[:-LAGS]
+        now = self._blocks()[:-LAGS]
         terms = (self._terms(z[:, j], j) @ now[:, j, :m] for j in range(m))
         return np.array([term.std(axis=0) for term in terms])
 
     def slopes(self) -> np.ndarray:
-        """(M, 2M): the most that a prediction moves when channel j moves by 1 for good."""
+        """(2, M, M): the most that each prediction moves when channel j moves by 1 for good."""
         signs = np.where(np.tri(len(self.knots) + 1, len(self.knots), -1), 1, -1)
-        pieces = self._blocks[0] + np.tensordot(signs, self._blocks[1:-LAGS], 1)
-        return np.abs(pieces).max(axis=0) + np.abs(self._blocks[-LAGS:]).sum(axis=0)
+        blocks = self._blocks()
+        pieces = blocks[0] + np.tensordot(signs, blocks[1:-LAGS], 1)
+        most = np.abs(pieces).max(axis=0) + np.abs(blocks[-LAGS:]).sum(axis=0)
+        return np.array(np.hsplit(most, 2))
 
-    @property
     def _blocks(self) -> np.ndarray:
         """(1 + bends + LAGS, M, 2M): all the weights but the constant's."""
         m = len(self.columns)
@@ -91,7 +92,8 @@ class Predictor(Part):
         z, m = z[:: len(z) // 1000 + 1], z.shape[1]
         precision = np.linalg.inv(z.T @ z / len(z) + 1e-3 * np.eye(m))
         guess = z - z @ precision / precision.diagonal()
-        now, lagged = self._blocks[:-LAGS], (self._blocks[-LAGS:] ** 2).sum(axis=0)
+        blocks = self._blocks()
+        now, lagged = blocks[:-LAGS], (blocks[-LAGS:] ** 2).sum(axis=0)
         filled = np.empty((m, 2 * m))
         for j in range(m):
             errors = self._terms(z[:, j], j) - self._terms(guess[:, j], j)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from monitor.engine.calibrate import effective_rows
 from monitor.engine.intake import Intake
 from monitor.engine.result import ReferenceReport
 from monitor.engine.rows import Reference
@@ -20,7 +19,7 @@ def describe(
     names, conditioner = np.array(reference.channels), intake.conditioner
     empty, learned = np.isnan(conditioner.centre), len(reference.z)
     moving = ~empty & ~conditioner.constant
-    effective = effective_rows(reference.rows.residuals[0])
+    effective = reference.effective
     set_aside = dict.fromkeys(names[empty].tolist(), "almost no readings, so it is not watched")
     for name in names[conditioner.constant].tolist():
         set_aside[name] = "constant, so it is watched only for a move"

@@ -18,8 +18,6 @@ class Rows(NamedTuple):
 
     # (past + n, M), finite: missing and stuck cells are filled in. The last n rows are the new.
     z: np.ndarray
-    # The same, before what `min_change` forgives was taken out.
-    measured: np.ndarray
     # (n, M): the cell was really measured.
     known: np.ndarray
     # (n,): rows since the last break, this one included.
@@ -52,6 +50,8 @@ class Reference:
     stride: int
     # Sets of columns, among which pairs are formed.
     groups: list[np.ndarray]
+    # (M,): how many independent samples each channel is worth.
+    effective: np.ndarray
 
     @property
     def z(self) -> np.ndarray:

@@ -53,7 +53,8 @@ class Hsic(Part):
         rows, window, names = reference.rows, reference.window, reference.channels
         listed = np.sort([[column(c, names, "pairs") for c in p] for p in settings.pairs or ()])
         sets = [np.unique(listed)] if listed.size else reference.groups
-        members = [SlidingHsic.fit(reference.z[reference.usable], s, window) for s in sets]
+        z = reference.z[reference.usable]
+        members = [SlidingHsic.fit(z, s, window) for s in sets]
         pairs = np.vstack([s[np.column_stack(np.triu_indices(len(s), 1))] for s in sets])
         groups = Groups(members, len(pairs))
         fresh = fresh_rows(rows.age, rows.ends, window, trial_stride(window, reference.stride))

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.engine.calibrate import effective_rows, standardise, widening
+from monitor.engine.calibrate import standardise, widening
 from monitor.engine.compiled import compiled, merged
 from monitor.engine.condition import fences
 from monitor.engine.detectors.windows import fresh_rows, per_row, usable_ends
@@ -104,7 +104,7 @@ class Subspace(Part):
         learn = np.flatnonzero(reference.usable & (rows.age > 1))
         tame = rows.z.clip(*fences(reference.z[learn]))
         # A channel that has not shown its range may go well beyond what it has shown.
-        wander = (2 * (widening(effective_rows(rows.residuals[0])) - 1)) ** 2
+        wander = (2 * (widening(reference.effective) - 1)) ** 2
         model = Whitened.fit(tame, learn + rows.past, wander, window, settings)
         detector = cls(model, window, stride, np.empty((0, 2)), np.full(tame.shape[1] + 1, np.nan))
         if settings.subspace_limit:
