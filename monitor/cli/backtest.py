@@ -9,12 +9,11 @@ from monitor.cli.labels import Labels
 from monitor.cli.plan import Plan
 from monitor.cli.results import Results
 from monitor.errors import InputError, suggest
-from monitor.feeds.batches import select
 from monitor.service.references import References
 from monitor.stream.block import Block
 from monitor.stream.log import Data, End, Entry
 from monitor.stream.outputs import Alert
-from monitor.stream.rows import Readings, Rows
+from monitor.stream.rows import Readings, Rows, select
 from monitor.stream.runner import Runner
 from monitor.web.report import MOST_INCIDENTS, Chapter
 

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from monitor.cli.plan import Plan
-from monitor.feeds.batches import select
 from monitor.feeds.payloads.tables import groups, has_column, open_split, read_file
 from monitor.feeds.table import Summary, Table
 from monitor.service.references import References
-from monitor.stream.rows import Readings, Rows
+from monitor.stream.rows import Readings, Rows, select
 
 
 def load_references(plan: Plan, path: str) -> tuple[References, Summary]:

@@ -34,13 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Polars would read further ahead in a Parquet file the more cores there are.
     os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "2")
-    argv = sys.argv[1:] if argv is None else argv
-    # Imports make many objects and little garbage. Searching them, as they come and again on the
-    # way out, would take a quarter of a short command's time.
+    # Imports and fleets make many objects and little garbage. Searching them, as they come and
+    # again on the way out, would take a quarter of a short command's time.
+    gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    if not {"run", "demo"} & set(argv[:1]):
-        gc.set_threshold(50_000)
-    args = _parse(argv)
+    args = _parse(sys.argv[1:] if argv is None else argv)
     try:
         return args.run(args) or 0
     except BrokenPipeError:

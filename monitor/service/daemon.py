@@ -1,7 +1,6 @@
 """Starting, reloading and stopping the whole."""
 
 import asyncio
-import gc
 import logging
 import signal
 import sys
@@ -115,8 +114,6 @@ async def serving(config: Config, workers: Workers | None = None) -> AsyncIterat
     """Run the daemon for the length of the block."""
     # The loop gives up the interpreter at every system call, and must get it back from the scorer.
     sys.setswitchinterval(0.0005)
-    # A fleet is millions of objects, which the collector would otherwise walk again and again.
-    gc.set_threshold(50_000)
     references = _references(config)
     async with AsyncExitStack() as stack:
         store = Store(config.state_dir or Path(stack.enter_context(TemporaryDirectory())))

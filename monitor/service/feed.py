@@ -84,8 +84,7 @@ class Feed(Health):
         """Remember a key that names machines, or the first rows after a restart would be mixed."""
         if reason == NAMES_MACHINES and not self.options.machine_key:
             self.options = replace(self.options, machine_key=name)
-            row = *self._machines, pack(name)
-            self._fleet.store.write("REPLACE INTO source VALUES (?, ?, ?)", *row)
+            self._remember(*self._machines, name)
             self.unused.pop(name, None)
         super().left_out(name, reason)
 
@@ -156,9 +155,9 @@ class Feed(Health):
         receipt, now = Receipt(), time.time_ns()
         if len(self._units) != self._units_stored:
             units = self._units.copy()  # A thread that decodes may add to it.
-            body = pack({"units": units, "rename": self.options.rename})
-            stored, self._units_stored = (f"{self.name}\tunits", "", body), len(units)
-            self._fleet.store.write("REPLACE INTO source VALUES (?, ?, ?)", *stored)
+            self._units_stored = len(units)
+            document = {"units": units, "rename": self.options.rename}
+            self._remember(f"{self.name}\tunits", "", document)
         for number, batch in enumerate(batches):
             try:
                 stream = self._target(batch)
@@ -254,14 +253,17 @@ class Feed(Health):
             await asyncio.sleep(0.01)
         if rejected := self.accept(batches, recorded).rejected:
             self.malformed(rejected[-1][2], len(rejected))
-        store = self._fleet.store
         if position is not None and position != self.position:
             self.position = position
-            row = self.name, self._identity, pack(position)
-            store.write("REPLACE INTO source VALUES (?, ?, ?)", *row)
-        await store.settle()
+            self._remember(self.name, self._identity, position)
+        await self._fleet.store.settle()
         # A source that always has data must not keep the loop to itself.
         await asyncio.sleep(0)
+
+    def _remember(self, name: str, identity: str, document: Any) -> None:
+        self._fleet.store.write(
+            "REPLACE INTO source VALUES (?, ?, ?)", name, identity, pack(document)
+        )
 
     def _target(self, batch: Batch) -> Stream:
         if (stream := self._stream_for(batch)) is None:

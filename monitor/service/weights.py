@@ -1,7 +1,7 @@
 """How much work the entries of a log are."""
 
-from monitor.feeds.batches import select
 from monitor.stream.log import Data, Entry, Joined
+from monitor.stream.rows import select
 
 # Work is weighed in values. An entry's own overhead, in memory and time, is worth about this many.
 ENTRY_WEIGHT = 64

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.engine.archive import Normal, Saved
-from monitor.stream.rows import Readings, Rows
+from monitor.stream.rows import Readings, Rows, select
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,17 +35,13 @@ class Joined:
     def parts(self) -> Iterator[Data]:
         start = 0
         for arrival, length in zip(self.arrivals, self.lengths, strict=True):
-            yield Data(self._rows(slice(start, start + length)), arrival)
+            yield Data(select(self.batch, slice(start, start + length)), arrival)
             start += length
 
     def rest(self) -> "Joined":
         """Return all but the first entry."""
-        return Joined(self._rows(slice(self.lengths[0], None)), self.arrivals[1:], self.lengths[1:])
-
-    def _rows(self, cut: slice) -> Rows:
-        times = self.batch.times
-        return Rows(
-            self.batch.channels, self.batch.values[cut], times if times is None else times[cut]
+        return Joined(
+            select(self.batch, slice(self.lengths[0], None)), self.arrivals[1:], self.lengths[1:]
         )
 
 

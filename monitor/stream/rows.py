@@ -4,6 +4,7 @@ Times are int64 nanoseconds since 1970, UTC. Values are float64, and NaN is a mi
 """
 
 from dataclasses import dataclass
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -31,3 +32,16 @@ class Readings:
 
     def __len__(self) -> int:
         return len(self.values)
+
+
+Shape = TypeVar("Shape", bound=Rows | Readings)
+
+
+def select(batch: Shape, rows: slice | np.ndarray) -> Shape:
+    """Take part of a batch."""
+    times = None if batch.times is None else batch.times[rows]
+    if isinstance(batch, Rows):
+        return cast(Shape, Rows(batch.channels, batch.values[rows], times))
+    used, index = np.unique(batch.index[rows], return_inverse=True)
+    channels = tuple(batch.channels[i] for i in used)
+    return cast(Shape, Readings(channels, index, batch.values[rows], times))

@@ -8,7 +8,6 @@ import msgspec
 import numpy as np
 
 from monitor.errors import InputError
-from monitor.feeds.batches import select
 from monitor.feeds.payloads.decoded import Decoded
 from monitor.feeds.payloads.uniform_table import UniformTable
 from monitor.feeds.reading import ReadSettings
@@ -16,6 +15,7 @@ from monitor.feeds.source import Batch
 from monitor.feeds.table import Summary, Table, open_table
 from monitor.feeds.table.block import Block, join
 from monitor.feeds.table.formats import PACKED
+from monitor.stream.rows import select
 
 # No column has an empty name, so line numbers can travel under it.
 _LINES = ""

@@ -8,6 +8,7 @@ from monitor.feeds.payloads.stamps import many_times
 from monitor.feeds.reading import ReadSettings
 from monitor.feeds.table import Table
 from monitor.feeds.table.block import Block
+from monitor.feeds.table.numbers import blank_missing, missing_codes
 from monitor.feeds.times import Clock
 from monitor.stream.blank import BLANK
 
@@ -23,15 +24,15 @@ class UniformTable:
         assert opening
         names, self._separator = opening.header.names, opening.separator
         self._split, self._clock = split, Clock(settings)
-        self._places = {n: at for n in names if n in numeric and (at := Names(settings).place(n))}
+        place = Names(settings).place
+        self._places = {n: at for n in names if n in numeric and (at := place(n))}
         self._schema: dict[str, type[pl.DataType]] = dict.fromkeys(names, pl.String)
         self._schema |= dict.fromkeys(self._places, pl.Float64)
         self._time, *others = (n for n in names if n not in {*numeric, *plain.summary.left_out})
         column = names.index(self._time)
         if next((row[column] for row in opening.rows[1:] if row[column:]), "").isdigit():
             self._schema[self._time] = pl.Int64
-        codes = pl.Series(list(map(str, settings.missing)), dtype=pl.String)
-        self._missing = codes.cast(pl.Float64, strict=False).drop_nulls().to_list()
+        self._missing = missing_codes(settings)
         self._usable = not (others or settings.pause_when or self._separator == " ")
 
     def read(self, body: bytes) -> Block | None:
@@ -74,7 +75,5 @@ class UniformTable:
         columns = (column for column in cells.get_columns() if column.name in self._places)
         filled = [column.fill_null(BLANK) if column.has_nulls() else column for column in columns]
         values = pl.DataFrame(filled).to_numpy(order="c", writable=True)
-        values[np.isinf(values)] = np.nan
-        if self._missing:
-            values[np.isin(values, self._missing)] = np.nan
+        blank_missing(values, self._missing)
         return values

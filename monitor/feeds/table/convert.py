@@ -11,7 +11,7 @@ from monitor.feeds.reading import ReadSettings
 from monitor.feeds.table.block import Block, is_newest_first
 from monitor.feeds.table.header import LINE
 from monitor.feeds.table.layout import Layout, find_layout
-from monitor.feeds.table.numbers import Numbers
+from monitor.feeds.table.numbers import Numbers, blank_missing, missing_codes
 from monitor.feeds.table.stamps import Stamps, find_times
 from monitor.feeds.table.summary import Summary, few
 from monitor.feeds.times import Clock
@@ -131,13 +131,7 @@ class Converter:
         coded = [self._coded(cells[name], keys) for name in names]
         parsed = pl.DataFrame(self._numbers.parse(coded, keys))
         values = parsed.to_numpy(order="c", writable=True) if names else np.empty((len(cells), 0))
-        values[np.isinf(values)] = np.nan
-        for missing in (
-            pl.Series(list(map(str, self._settings.missing)), dtype=pl.String)
-            .cast(pl.Float64, strict=False)
-            .drop_nulls()
-        ):
-            values[values == missing] = np.nan
+        blank_missing(values, missing_codes(self._settings))
         for flag in self.layout.flags:
             columns = [j for j, name in enumerate(names) if name in (flag.columns or names)]
             values[np.ix_(flag.bad(cells), np.array(columns, int))] = np.nan

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from monitor.errors import InputError
@@ -16,6 +17,19 @@ from monitor.stream.blank import BLANK
 _OTHER = {".": ",", ",": "."}
 # One mark and three digits, as in 1.234, could be a fraction or thousands.
 _EITHER_WAY = r"^\W?[1-9]\d{0,2}[.,]\d{3}(\D|$)"
+
+
+def missing_codes(settings: ReadSettings) -> list[float]:
+    """Return those of the `missing` setting that are numbers."""
+    codes = pl.Series(list(map(str, settings.missing)), dtype=pl.String)
+    return codes.cast(pl.Float64, strict=False).drop_nulls().to_list()
+
+
+def blank_missing(values: np.ndarray, codes: list[float]) -> None:
+    """Turn infinities and these codes into NaN."""
+    values[np.isinf(values)] = np.nan
+    for code in codes:
+        values[values == code] = np.nan
 
 
 def distinct(column: pl.Series, limit: int = 100) -> list[str]:
