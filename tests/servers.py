@@ -87,6 +87,11 @@ class Server:
             raise
         return self
 
+    def kill_and_start(self):
+        self.process.kill()
+        self.process.wait()
+        return self.start()
+
     def stop(self):
         """End it with SIGTERM, and return its exit status."""
         self.process.terminate()
@@ -174,7 +179,7 @@ class Prometheus(Server):
 def prometheus(folder, targets, interval="250ms", **job):
     """Prepare a Prometheus that scrapes these `host:port` targets."""
     port = free_port()
-    job |= {"job_name": "test", "static_configs": [{"targets": list(targets)}]}
+    job = {"job_name": "test", "static_configs": [{"targets": list(targets)}]} | job
     path = folder / f"prometheus-{port}.yaml"
     config = {"global": {"scrape_interval": interval}, "scrape_configs": [job]}
     path.write_text(yaml.safe_dump(config))

@@ -74,9 +74,7 @@ def test_every_dashboard_query_returns_data_from_the_demo(tmp_path):
     targets = [target for panel in panels for target in panel.get("targets", [])]
     port, start = free_port(), time.time()
     demo = Daemon([*COMMAND, "demo", "--listen", f"127.0.0.1:{port}"], port, tmp_path)
-    server = prometheus(tmp_path, [f"127.0.0.1:{port}"])
-    path = tmp_path / f"prometheus-{server.port}.yaml"
-    path.write_text(path.read_text().replace("job_name: test", "job_name: omega-monitor"))
+    server = prometheus(tmp_path, [f"127.0.0.1:{port}"], job_name="omega-monitor")
     with demo, server:
         server.wait_for(lambda: server.query("omega_alert_firing == 1 and on () omega_blame_ratio"))
         span = {"start": start, "end": time.time() + 1, "step": 0.5}

@@ -12,9 +12,9 @@ REFERENCE = 2000
 START = np.datetime64("2026-01-01", "ms")
 
 
-def table(rows: int, channels: int, seed: int = 0) -> pl.DataFrame:
+def table(rows: int, channels: int) -> pl.DataFrame:
     """Return a time and the channels of some healthy pumps, one row a second."""
-    pumps = [pump(rows, seed + number) for number in range(channels // len(CHANNELS))]
+    pumps = [pump(rows, number) for number in range(channels // len(CHANNELS))]
     names = [f"{name}{number}" for number in range(len(pumps)) for name in CHANNELS]
     times = pl.Series("time", START + 1000 * np.arange(rows))
     return pl.DataFrame(np.hstack(pumps).round(4), names).insert_column(0, times)

@@ -114,9 +114,7 @@ def _memory(when: str, server: Daemon) -> Row:
 
 
 def _restart(after: str, server: Daemon) -> Row:
-    server.process.kill()
-    server.process.wait()
-    ready(server.start())
+    ready(server.kill_and_start())
     seconds = spent(server) / (STREAMS / 100)
     path = f"Fleet, restart after {after}, per 100 streams"
     return Row(path, duration(seconds), "", "under 1 s", seconds < 1)

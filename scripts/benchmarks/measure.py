@@ -36,13 +36,13 @@ def cpu(call: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
-def child(argv: Sequence[object], ok: Sequence[int] = (0,)) -> Usage:
+def child(argv: Sequence[object]) -> Usage:
     """Run a program to its end, and return its CPU time and peak resident memory."""
     # A child's peak starts from its parent's size, so a small process stands in between.
     launcher = [sys.executable, "-S", __file__, *map(str, argv)]
     report = subprocess.run(launcher, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
     status, seconds, megabytes = map(float, report.split())
-    if status not in ok:
+    if status:
         raise RuntimeError(f"{argv} ended with status {status:.0f}")
     return Usage(seconds, megabytes)
 

@@ -58,9 +58,7 @@ def crash(folder, transport, kills, seed):
             time.sleep(chance.uniform(0.05, 0.4 if kill < 2 else 3))
             record = server.stream("pump")
             states.append(record["reason"].partition(":")[0] or record["state"])
-            server.process.kill()
-            server.process.wait()
-            server.start()
+            server.kill_and_start()
         sender.enough = True
         server.wait_for(lambda: not sender.is_alive())
         rows = [row for number in range(sender.sent) for row in batch(number)]

@@ -27,12 +27,6 @@ def mend_pump(d):
     d.wait_for(lambda: d.alerts(state="resolved"))
 
 
-def kill_and_start(d):
-    d.process.kill()
-    d.process.wait()
-    d.start()
-
-
 @pytest.fixture
 def pager():
     with webhook() as hook:
@@ -57,7 +51,7 @@ def test_one_incident_is_one_page_across_restarts_of_either_side(tmp_path, pager
                 (alert,) = am.alerts()
                 assert all(alert[key] == first[key] for key in ("fingerprint", "startsAt"))
 
-            kill_and_start(d)
+            d.kill_and_start()
             hears_again()
             am.stop()
             am.start()
@@ -89,7 +83,7 @@ def test_a_dead_destination_delays_no_other_and_catches_up_after_a_crash(tmp_pat
             assert [metric("notifications_queued", name) for name in hooks] == [2, 2, 0]
             assert [metric("destination_up", name) for name in ("refusing", "good")] == [0, 1]
             assert d.log.count("destination refusing: it answered 503") == 1
-            kill_and_start(d)
+            d.kill_and_start()
             refusing.status = 200
             d.wait_for(lambda: metric("notifications_queued", "refusing") == 0)
             hanging.answering.set()
